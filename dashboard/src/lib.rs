@@ -1,0 +1,44 @@
+//! The HTTP API: what Tomte heard, did and said.
+
+mod access;
+mod listings;
+mod problem;
+mod steering;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use bus::Bus;
+use protocol::Secret;
+use store::Store;
+
+/// The whole HTTP surface. `hooks` authenticate their own callers; `intake` is put behind the token.
+pub fn routes(store: Store, bus: Bus, token: Secret, hooks: Router, intake: Router) -> Router {
+    let health = Router::new().route("/healthz", get(health)).with_state((store.clone(), bus));
+    Router::new()
+        .route("/api/v1/events", get(listings::events))
+        .route("/api/v1/events/{key}", get(listings::event))
+        .route("/api/v1/notices", get(listings::notices))
+        .route("/api/v1/tasks", get(listings::tasks))
+        .route("/api/v1/tasks/{id}", get(listings::task))
+        .route("/api/v1/tasks/{id}/steps", get(listings::steps))
+        .route("/api/v1/tasks/{id}/stop", post(steering::stop))
+        .route("/api/v1/tasks/{id}/approve", post(steering::approve))
+        .with_state(store)
+        .merge(intake)
+        .fallback((StatusCode::NOT_FOUND, "there is nothing at this path"))
+        .layer(middleware::from_fn_with_state(token, access::require_token))
+        .layer(middleware::map_response(problem::as_problem_details))
+        .merge(health)
+        .merge(hooks)
+}
+
+async fn health(State((store, bus)): State<(Store, Bus)>) -> (StatusCode, &'static str) {
+    let stored = async { store.read().await?.queued().await };
+    match (stored.await, bus.is_up()) {
+        (Ok(_), true) => (StatusCode::OK, "ok\n"),
+        (Err(_), _) => (StatusCode::SERVICE_UNAVAILABLE, "the store is down\n"),
+        (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "the bus is down\n"),
+    }
+}

@@ -1,0 +1,121 @@
+//! Git, run only in bare repositories that no sandbox can write.
+
+mod stage;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+pub use stage::Stage;
+
+/// What git needs from Tomte's environment to reach a remote. It gets nothing else.
+const INHERITED: &[&str] = &[
+    "PATH", "HOME", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "HTTPS_PROXY", "https_proxy",
+    "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy",
+];
+const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+/// One repository, with the user's git configuration and every hook switched off.
+#[derive(Clone)]
+pub struct Git {
+    dir: PathBuf,
+    env: Vec<(&'static str, OsString)>,
+}
+
+impl Git {
+    /// Opens the bare mirror of `repo` under `root`, making it if need be.
+    pub async fn mirror(root: &Path, repo: &str) -> Result<Self> {
+        let git = Self::at(&root.join(protocol::digest(repo)));
+        if !git.dir.join("objects").exists() {
+            tokio::fs::create_dir_all(&git.dir).await?;
+            git.run(&["init", "--quiet", "--bare", "--template=", "."]).await?;
+        }
+        Ok(git)
+    }
+
+    /// For reading a folder that the user owns.
+    pub fn at(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), env: Vec::new() }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    #[must_use]
+    pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name, value.as_ref().to_owned()));
+        self
+    }
+
+    /// Copies `source` from `url` into the local ref `target`, and returns its commit.
+    pub async fn fetch(&self, url: &str, source: &str, target: &str) -> Result<String> {
+        let refspec = format!("+{source}:{target}");
+        let mut args = vec!["fetch", "--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules"];
+        if Path::new(url).is_absolute() {
+            args.push("--upload-pack=git -c 'safe.directory=*' upload-pack");
+        }
+        self.run(&[&args[..], &["--", url, &refspec]].concat()).await?;
+        self.commit_of(target).await.with_context(|| format!("{source} is not a commit"))
+    }
+
+    /// Creates `branch` at `url`, or moves it forward. It never overwrites a commit.
+    pub async fn push(&self, url: &str, commit: &str, branch: &str) -> Result<()> {
+        let refspec = format!("{commit}:refs/heads/{branch}");
+        let mut args = vec!["push", "--quiet"];
+        if Path::new(url).is_absolute() {
+            args.push(
+                "--receive-pack=git -c 'safe.directory=*' -c core.hooksPath=/dev/null -c core.fsmonitor=false \
+                 -c receive.autogc=false receive-pack",
+            );
+        }
+        self.run(&[&args[..], &["--", url, &refspec]].concat()).await.map(drop)
+    }
+
+    pub async fn commit_of(&self, name: &str) -> Option<String> {
+        self.run(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]).await.ok()
+    }
+
+    /// Runs git and returns what it printed, without the last line break.
+    pub async fn run(&self, args: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.pipe(args, &[]).await?).trim_end().to_owned())
+    }
+
+    pub async fn pipe(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut child = self.command().args(args).spawn().context("cannot run git; is it installed?")?;
+        let mut stdin = child.stdin.take().context("git has no input")?;
+        // If git stops reading, its exit status and message say why.
+        let feed = async move { stdin.write_all(input).await.ok() };
+        let (_, output) = tokio::join!(feed, tokio::time::timeout(TIME_LIMIT, child.wait_with_output()));
+        let output = output.with_context(|| format!("git {} took too long", args[0]))??;
+        if !output.status.success() {
+            bail!("git {}: {}", args[0], String::from_utf8_lossy(&output.stderr).trim());
+        }
+        Ok(output.stdout)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        command
+            .env_clear()
+            .envs(std::env::var_os("SSL_CERT_FILE").map(|file| ("GIT_SSL_CAINFO", file)))
+            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")])
+            .envs(self.env.iter().cloned())
+            .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "safe.directory=*"])
+            .args(["-c", "core.quotePath=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"])
+            .args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60"])
+            .arg("-C")
+            .arg(&self.dir)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        command
+    }
+}

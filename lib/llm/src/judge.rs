@@ -1,0 +1,89 @@
+//! Structured answers, checked by code.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use protocol::TaskId;
+use protocol::text::clip;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::wire::Format;
+use crate::{Call, Error, Llm, Message, Reply, Role};
+
+const TRIES: usize = 3;
+
+/// `system` has to describe the JSON too, for providers that cannot enforce `schema`.
+pub struct Question<'a> {
+    pub role: Role,
+    pub task: Option<&'a TaskId>,
+    pub system: &'a str,
+    pub text: String,
+    pub schema: Value,
+}
+
+/// The schema of an object whose fields are all required, as strict providers demand.
+pub fn object(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect();
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+impl Llm {
+    /// Asks until the answer parses and passes `check`, whose objections go back to the model.
+    pub async fn judge<A: DeserializeOwned, T>(
+        &self,
+        question: Question<'_>,
+        check: impl Fn(A) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        let Question { role, task, system, text, schema } = question;
+        let mut messages = vec![Message::User(text)];
+        let mut objection = String::new();
+        for _ in 0..TRIES {
+            let reply = self.in_json(&Call { role, task, system, messages: &messages, tools: &[] }, &schema).await?;
+            match parse(&reply.text).and_then(&check) {
+                Ok(answer) => return Ok(answer),
+                Err(fault) => objection = fault,
+            }
+            let (said, why) = (clip(&reply.text, 1000), clip(&objection, 500));
+            messages.push(Message::User(format!("You answered:\n{said}\n\nThat cannot be used: {why}\nAnswer again, with only the JSON object.")));
+        }
+        Err(Error::Malformed(objection))
+    }
+
+    /// Uses the strictest format that the provider takes, and remembers which that is.
+    async fn in_json(&self, call: &Call<'_>, schema: &Value) -> Result<Reply, Error> {
+        let refused = &self.models[&call.role].formats_refused;
+        let formats = [Format::Schema(schema), Format::Json, Format::Free];
+        let mut index = refused.load(Relaxed);
+        loop {
+            match self.send(call, formats[usize::from(index)]).await {
+                Err(Error::Rejected(_)) if usize::from(index) + 1 < formats.len() => index += 1,
+                result => return result.inspect(|_| refused.store(index, Relaxed)),
+            }
+        }
+    }
+}
+
+/// Models wrap JSON in fences, prose and thinking.
+fn parse<A: DeserializeOwned>(text: &str) -> Result<A, String> {
+    let text = match text.trim_start().strip_prefix("<think>") {
+        Some(thought) => thought.split_once("</think>").map_or("", |(_, answer)| answer),
+        None => text,
+    };
+    let start = text.find('{').ok_or("it holds no JSON object")?;
+    A::deserialize(&mut serde_json::Deserializer::from_str(&text[start..])).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_is_found_in_fences_prose_and_thinking() {
+        for text in ["{\"a\":1}", "```json\n{\"a\":1}\n```", "Sure: {\"a\":1} Done.", "<think>{\"a\":2}?</think>{\"a\":1}"] {
+            assert_eq!(parse(text), Ok(json!({"a": 1})), "{text}");
+        }
+        for text in ["", "no", "{\"a\":", "<think>{\"a\":1}"] {
+            assert!(parse::<Value>(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The four protocols: one file each, with its request and its streamed answer.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod responses;
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::{Call, Message, Protocol, Settings, ToolCall};
+
+#[derive(Clone, Copy)]
+pub enum Format<'a> {
+    Schema(&'a Value),
+    Json,
+    Free,
+}
+
+pub struct Request {
+    pub url: String,
+    pub body: bytes::Bytes,
+}
+
+#[derive(Default)]
+pub struct Answer {
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+    pub truncated: bool,
+    pub verbatim: Value,
+    pub tokens: Option<Tokens>,
+}
+
+pub struct Tokens {
+    /// Includes `cached`.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+/// Takes a stream's events, or one whole answer from a server that does not stream.
+pub trait Decoder: Send {
+    fn feed(&mut self, event: Value) -> anyhow::Result<()>;
+    /// `None` if the answer never said that it was complete.
+    fn finish(self: Box<Self>) -> Option<Answer>;
+}
+
+pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Request {
+    let messages = in_protocol(call.messages, settings.protocol);
+    let call = &Call { messages: &messages, ..*call };
+    let base = settings.base_url.trim_end_matches('/');
+    let versioned = |version: &str| if base.contains("/v1") { base.to_owned() } else { format!("{base}/{version}") };
+    let (url, body) = match settings.protocol {
+        Protocol::Openai => (format!("{base}/chat/completions"), chat::request(settings, call, format)),
+        Protocol::OpenaiResponses => (format!("{base}/responses"), responses::request(settings, call, format)),
+        Protocol::Anthropic => (format!("{}/messages", versioned("v1")), anthropic::request(settings, call, format)),
+        Protocol::Gemini => (
+            format!("{}/models/{}:streamGenerateContent?alt=sse", versioned("v1beta"), settings.name),
+            gemini::request(settings, call, format),
+        ),
+    };
+    Request { url, body: body.to_string().into() }
+}
+
+pub fn decoder(protocol: Protocol) -> Box<dyn Decoder> {
+    match protocol {
+        Protocol::Openai => Box::<chat::Stream>::default(),
+        Protocol::OpenaiResponses => Box::<responses::Stream>::default(),
+        Protocol::Anthropic => Box::<anthropic::Stream>::default(),
+        Protocol::Gemini => Box::<gemini::Stream>::default(),
+    }
+}
+
+/// Turns made under another protocol cannot be sent back as they were, so they are retold as text.
+fn in_protocol(messages: &[Message], protocol: Protocol) -> Cow<'_, [Message]> {
+    if !messages.iter().any(|message| matches!(message, Message::Assistant(reply) if reply.protocol != protocol)) {
+        return messages.into();
+    }
+    let mut foreign = false;
+    let retell = |message: &Message| {
+        if let Message::Assistant(reply) = message {
+            foreign = reply.protocol != protocol;
+        }
+        match message {
+            Message::Assistant(reply) if foreign => {
+                let calls = reply.calls.iter().map(|call| format!("\n{}({})", call.name, call.arguments));
+                Message::User(format!("Earlier you wrote: {}{}", reply.text, calls.collect::<String>()))
+            }
+            Message::Result { name, text, .. } if foreign => Message::User(format!("{name} gave:\n{text}")),
+            _ => message.clone(),
+        }
+    };
+    messages.iter().map(retell).collect()
+}
+
+/// Adds `parts` to the last turn if it has the same role, for protocols whose roles must alternate.
+fn extend_turn(turns: &mut Vec<Value>, role: &str, field: &str, parts: Vec<Value>) {
+    match turns.last_mut().filter(|turn| turn["role"] == role).and_then(|turn| turn[field].as_array_mut()) {
+        Some(last) => last.extend(parts),
+        None if parts.is_empty() => {}
+        None => turns.push(serde_json::json!({"role": role, field: parts})),
+    }
+}
+
+fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+/// Capped, so that a provider's nonsense cannot overflow a sum.
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0).min(u32::MAX.into())
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds a streamed piece of text to `field` of the object `target`.
+fn append(target: &mut Value, field: &str, piece: &Value) {
+    let (Some(target), Some(piece)) = (target.as_object_mut(), piece.as_str()) else { return };
+    match target.entry(field).or_insert(Value::Null) {
+        Value::String(text) => text.push_str(piece),
+        other => *other = piece.into(),
+    }
+}

@@ -1,0 +1,196 @@
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use crate::{TaskId, Time};
+
+/// One thing that happened at a source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    /// The object's id and the change, unique within the source.
+    pub id: String,
+    pub source: Source,
+    pub place: String,
+    pub thread: String,
+    pub author: String,
+    pub text: String,
+    pub at: Time,
+    pub addressed: bool,
+    pub bot: bool,
+    pub trust: Trust,
+    pub audience: Audience,
+    /// Posted to the event API. Its thread is a flat chat, and answers stay in the API.
+    pub posted: bool,
+    pub reply_to: Option<String>,
+    /// The only repository that this event can be about.
+    pub repo: Option<String>,
+    pub opening: Option<Opening>,
+}
+
+/// The message that began a thread, which Tomte may never have heard.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub author: String,
+    pub text: String,
+}
+
+impl Event {
+    pub fn key(&self) -> String {
+        format!("{}:{}", self.source, self.id)
+    }
+
+    /// Where an answer to this event goes.
+    pub fn address(&self) -> Address {
+        Address {
+            source: if self.posted { Source::Web } else { self.source },
+            place: self.place.clone(),
+            thread: self.thread.clone(),
+            reply_to: self.id.clone(),
+        }
+    }
+
+    /// A task that subscribes to this anchor hears this event.
+    pub fn follows(&self) -> Option<String> {
+        let parent = if self.posted { self.reply_to.as_ref()? } else { &self.id };
+        Some(self.address().anchor(parent))
+    }
+
+    /// The anchor that a task subscribes to, to hear what follows this event.
+    pub fn anchor(&self) -> String {
+        self.address().anchor(&self.id)
+    }
+}
+
+/// A thread, and the message in it that is being answered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub source: Source,
+    pub place: String,
+    pub thread: String,
+    pub reply_to: String,
+}
+
+impl Address {
+    /// Names the thread among all sources. Routing and sending keep order within one.
+    pub fn thread_key(&self) -> String {
+        format!("{}:{}", self.source, self.thread)
+    }
+
+    /// In a flat chat a task hears only replies to a message; elsewhere, the whole thread.
+    pub fn anchor(&self, message: &str) -> String {
+        match self.source {
+            Source::Web => format!("{}\n{message}", self.thread_key()),
+            _ => self.thread_key(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Source {
+    Github,
+    Feishu,
+    Mail,
+    #[default]
+    Web,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Trust {
+    Member,
+    /// The connector has to ask its source.
+    #[default]
+    Unknown,
+}
+
+/// Who can read a place.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Audience {
+    Public,
+    #[default]
+    Team,
+}
+
+impl Audience {
+    /// Whether words said before this audience may be shown to `other`.
+    pub fn may_reach(&self, other: &Self) -> bool {
+        *self == Self::Public || self == other
+    }
+}
+
+/// A stored event, with what has become of it so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Heard {
+    pub seq: i64,
+    #[serde(flatten)]
+    pub event: Event,
+    #[serde(flatten)]
+    pub fate: Fate,
+    /// Tries in a row at the current stage that an outage cut short.
+    #[serde(skip)]
+    pub failures: i64,
+    #[serde(skip)]
+    pub due_at: Time,
+}
+
+/// Where an event is now, and its verdict once it has one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Fate {
+    pub stage: Stage,
+    pub verdict: Option<Verdict>,
+    /// The rule, the quoted words or the router's ground.
+    pub reason: String,
+    pub policy: Option<String>,
+    pub task: Option<TaskId>,
+    /// For a report spread over several messages, the first one's sequence number.
+    #[serde(skip)]
+    pub report: Option<i64>,
+}
+
+impl Fate {
+    pub fn at(stage: Stage) -> Self {
+        Self { stage, ..Self::default() }
+    }
+
+    pub fn done(verdict: Verdict, reason: impl Into<String>) -> Self {
+        Self { stage: Stage::Done, verdict: Some(verdict), reason: reason.into(), ..Self::default() }
+    }
+}
+
+/// Who looks at the event next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    #[default]
+    Filter,
+    Router,
+    Worker,
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    /// A rule dropped it; only its key is kept.
+    Dropped,
+    /// The model filter read it and no policy matched.
+    Ignored,
+    /// The model gave no usable answer, so nobody has judged it.
+    Unavailable,
+    /// It matched a policy that only observes.
+    Observed,
+    /// It matched or asked, but may not start work.
+    Refused,
+    Started,
+    /// It went to a task that already existed.
+    Delivered,
+    /// A task already covers it, and does not read it.
+    Duplicate,
+    /// The router answered it without a task.
+    Answered,
+}

@@ -1,0 +1,22 @@
+//! The words that cross a boundary between Tomte's parts. Nothing here does I/O.
+
+mod event;
+mod ids;
+mod notice;
+mod proof;
+mod request;
+pub mod sources;
+mod task;
+pub mod text;
+mod time;
+mod work;
+pub mod workspace;
+
+pub use event::{Address, Audience, Event, Fate, Heard, Opening, Source, Stage, Trust, Verdict};
+pub use ids::{Secret, TaskId, digest, random_hex};
+pub use notice::{Body, Delivery, Kind, Listener, Notice, PullRequest};
+pub use proof::{Counts, Proof, ProofKind, Reproduction};
+pub use request::{Blob, Failure, Request};
+pub use task::{Authority, Budget, Heartbeat, Lease, Mandate, Outcome, Repo, State, Task};
+pub use time::Time;
+pub use work::{Queue, Work};

@@ -1,0 +1,112 @@
+use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
+
+use crate::text::Language;
+use crate::{Address, Blob, Heard, Proof, Task, TaskId, Time, Verdict};
+
+/// Anything that Tomte sends out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// Stable, so that making the same notice twice sends it once.
+    pub id: String,
+    pub task: Option<TaskId>,
+    pub to: Listener,
+    pub kind: Kind,
+    pub body: Body,
+}
+
+impl Notice {
+    /// `occasion` tells this notice from others to the same listener.
+    pub fn new(occasion: &str, task: Option<&TaskId>, to: &Listener, kind: Kind, body: Body) -> Self {
+        let owner = task.map_or("", TaskId::as_str);
+        let id = crate::digest(format!("{occasion}\n{owner}\n{}\n{}", to.address.thread_key(), to.address.reply_to));
+        Self { id, task: task.cloned(), to: to.clone(), kind, body }
+    }
+}
+
+/// A thread that may be told something.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listener {
+    pub address: Address,
+    /// Someone there spoke to Tomte, and so expects an answer.
+    pub asked: bool,
+    pub language: Language,
+}
+
+impl Listener {
+    pub fn of(heard: &Heard) -> Self {
+        let event = &heard.event;
+        Self { address: event.address(), asked: event.addressed, language: Language::of(&event.text) }
+    }
+
+    /// One listener for each thread that may know of `task`: the last who asked there, or else the
+    /// first who spoke. Whoever only made a duplicate has had their answer from the router.
+    pub fn of_task(task: &Task, events: &[Heard]) -> Vec<Self> {
+        let mut listeners: Vec<Self> = Vec::new();
+        for heard in events.iter().filter(|heard| task.mandate.audience.may_reach(&heard.event.audience)) {
+            let asked = heard.event.addressed && heard.fate.verdict != Some(Verdict::Duplicate);
+            let listener = Self { asked, ..Self::of(heard) };
+            let thread = listener.address.thread_key();
+            match listeners.iter_mut().find(|known| known.address.thread_key() == thread) {
+                Some(known) if listener.asked => *known = listener,
+                Some(_) => {}
+                None => listeners.push(listener),
+            }
+        }
+        listeners
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// The request is heard; more will follow.
+    Acknowledgement,
+    Question,
+    Answer,
+    Failure,
+    Result,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    /// `text` is made inert before it is sent; `link` comes from a connector and stays live.
+    Message { text: String, link: Option<String> },
+    PullRequest(Box<PullRequest>),
+}
+
+impl Body {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Message { text: text.into(), link: None }
+    }
+}
+
+/// A proved change, with all that a connector needs to publish it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub repo: String,
+    pub base_branch: String,
+    pub branch: String,
+    pub patch: Blob,
+    /// The tree that the patch must give on the proof's base.
+    pub tree: String,
+    pub title: String,
+    pub cause: String,
+    pub proof: Proof,
+    /// Dates the commit, so that publishing twice gives the same one.
+    pub at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Delivery {
+    /// Waits for a member's approval.
+    Held,
+    Pending,
+    Sent,
+    /// The attention gate or a member refused it.
+    Withheld,
+    Failed,
+}

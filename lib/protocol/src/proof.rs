@@ -1,0 +1,79 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProofKind {
+    /// A new test fails, then passes, and nothing regresses.
+    #[default]
+    Reproduce,
+    /// Nothing regresses.
+    Suite,
+    /// For prose alone.
+    None,
+}
+
+/// Test results that Tomte measured itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub kind: ProofKind,
+    pub base: String,
+    pub setup: Option<String>,
+    pub suite: String,
+    pub reproductions: Vec<Reproduction>,
+    pub on_base: Counts,
+    pub with_tests: Counts,
+    pub with_fix: Counts,
+    /// Red before the change and after it.
+    pub still_failing: Vec<String>,
+    /// Gave different results on the same code.
+    pub flaky: Vec<String>,
+}
+
+/// A test that failed twice on the base and passed twice with the fix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reproduction {
+    pub test: String,
+    pub failure: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+    }
+}
+
+impl fmt::Display for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "base:          {}", self.base)?;
+        if self.kind == ProofKind::None {
+            return writeln!(f, "Only prose changed, so no test was run.");
+        }
+        if let Some(setup) = &self.setup {
+            writeln!(f, "setup:         {setup}")?;
+        }
+        writeln!(f, "suite:         {}", self.suite)?;
+        writeln!(f, "on the base:   {}", self.on_base)?;
+        if self.kind == ProofKind::Reproduce {
+            writeln!(f, "test added:    {}", self.with_tests)?;
+        }
+        writeln!(f, "with the fix:  {}", self.with_fix)?;
+        let reproductions: Vec<_> = self.reproductions.iter().map(|one| one.test.clone()).collect();
+        for (label, tests) in
+            [("reproduced by:", &reproductions), ("red before too:", &self.still_failing), ("flaky:", &self.flaky)]
+        {
+            if !tests.is_empty() {
+                writeln!(f, "{label:<14} {}", crate::text::list(tests))?;
+            }
+        }
+        Ok(())
+    }
+}

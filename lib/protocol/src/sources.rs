@@ -1,0 +1,46 @@
+//! What other roles may ask of the connectors.
+
+use serde::{Deserialize, Serialize};
+
+use crate::request::requests;
+use crate::{Audience, Blob, Source};
+
+requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool);
+
+/// Brings the connector's mirror up to date.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Fetch {
+    pub repo: String,
+}
+
+/// The tip of a repository's default branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub branch: String,
+    pub commit: String,
+    pub audience: Audience,
+}
+
+/// A part of the git bundle that leads from `have` to `commit`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bundle {
+    pub repo: String,
+    pub commit: String,
+    pub have: Option<String>,
+    pub offset: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BundlePart {
+    pub bytes: Blob,
+    pub last: bool,
+    /// Where a shallow repository's history stops, which a bundle cannot say.
+    pub shallow: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct IsMember {
+    pub source: Source,
+    pub place: String,
+    pub author: String,
+}

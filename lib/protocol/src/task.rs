@@ -1,0 +1,139 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use crate::{Audience, ProofKind, TaskId, Time};
+
+/// One piece of work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub title: String,
+    pub state: State,
+    pub outcome: Option<Outcome>,
+    pub reason: String,
+    /// The pull request's address, or the branch's name.
+    pub result: Option<String>,
+    pub mandate: Mandate,
+    /// Rises whenever the task changes hands; a worker with an older one cannot write.
+    pub epoch: i64,
+    /// Restarts since the last step.
+    pub interruptions: i64,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+impl Task {
+    pub fn new(title: &str, mandate: Mandate, now: Time) -> Self {
+        Self {
+            id: TaskId::random(),
+            title: crate::text::one_line(title, 100),
+            state: State::Queued,
+            outcome: None,
+            reason: String::new(),
+            result: None,
+            mandate,
+            epoch: 0,
+            interruptions: 0,
+            created_at: now,
+            updated_at: now,
+        }
+    }
+
+    pub fn lease(&self) -> Lease {
+        Lease { task: self.id.clone(), epoch: self.epoch }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    /// For an answer to its question.
+    Waiting,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Proved,
+    Answered,
+    GaveUp,
+    Stopped,
+    /// It reached a cap, or something outside the model's reach is broken.
+    Failed,
+}
+
+/// What a task may do. Set once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mandate {
+    pub authority: Authority,
+    pub repo: String,
+    pub proof: ProofKind,
+    /// Who could read the words that started it.
+    pub audience: Audience,
+    /// Its push waits for a member.
+    pub held: bool,
+    pub budget: Budget,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "lowercase")]
+pub enum Authority {
+    /// `event` is the key of the request.
+    Member { name: String, event: String },
+    Policy { name: String, version: String, instructions: String, stranger: bool },
+}
+
+/// The most that one task may use.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    /// Model calls and tool calls together.
+    pub steps: u64,
+    /// Time at work; waiting is free.
+    #[serde(with = "humantime_serde")]
+    pub time: Duration,
+    pub tokens: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { steps: 300, time: Duration::from_secs(3600), tokens: 3_000_000 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lease {
+    pub task: TaskId,
+    pub epoch: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub lease: Lease,
+}
+
+impl Heartbeat {
+    pub const EVERY: Duration = Duration::from_secs(2);
+}
+
+/// A repository, as the parts without its address and credentials know it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repo {
+    pub name: String,
+    pub setup: Option<String>,
+    pub test: String,
+}
+
+impl Repo {
+    /// Hosts ignore case in names, so Tomte does too.
+    pub fn find<'a>(repos: &'a [Self], name: &str) -> Option<&'a Self> {
+        repos.iter().find(|repo| repo.name.eq_ignore_ascii_case(name))
+    }
+}

@@ -1,0 +1,24 @@
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+/// A row of the outbox, and the message that carries it. It only names what to look at in SQL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    pub id: i64,
+    pub queue: Queue,
+    pub item: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Queue {
+    /// A thread has events for the router.
+    Route,
+    /// A task needs a worker.
+    Run,
+    /// A running task has a new message, or was stopped. Goes straight to its worker.
+    Nudge,
+    /// A thread has notices to send.
+    Send,
+}

@@ -1,0 +1,142 @@
+//! What a worker may ask of a runner.
+
+use serde::{Deserialize, Serialize};
+
+use crate::request::requests;
+use crate::{Blob, TaskId};
+
+requests!("runner":
+    Prepare -> Overview,
+    Act -> Acted,
+    Diff -> Blob,
+    Close -> (),
+    Apply -> Applied,
+    Trial -> Tried,
+);
+
+/// Where every checkout appears inside a sandbox.
+pub const CHECKOUT: &str = "/tomte/repo";
+
+/// A default-branch commit and its setup: what every sandbox starts from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Base {
+    pub repo: String,
+    pub commit: String,
+    pub setup: Option<String>,
+}
+
+/// Fetches the commit and runs its setup, unless that has been done.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prepare {
+    pub base: Base,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Overview {
+    pub files: Vec<String>,
+    pub agents_md: Option<String>,
+}
+
+/// One action in a task's workspace, which is made on first use.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Act {
+    pub task: TaskId,
+    pub base: Base,
+    pub action: Action,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Action {
+    Read { path: String, from_line: usize, lines: usize },
+    Write { path: String, content: String },
+    Edit { path: String, old: String, new: String },
+    /// Starts a command, and waits a moment for it.
+    Start { job: u64, command: String },
+    /// Waits another moment.
+    Wait { job: u64 },
+    Kill { job: u64 },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Acted {
+    pub text: String,
+    pub running: bool,
+}
+
+/// The workspace's changes as a patch. The sandbox made it, so it is not to be trusted.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Diff {
+    pub task: TaskId,
+    pub base: Base,
+}
+
+/// Ends the workspace's commands and, unless `keep`, deletes it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Close {
+    pub task: TaskId,
+    pub keep: bool,
+}
+
+/// Applies patches to the base in turn, in no working tree, to learn what they really change.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Apply {
+    pub base: Base,
+    pub patches: Vec<Blob>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Applied {
+    /// One list per patch.
+    pub changes: Vec<Vec<Change>>,
+    pub tree: String,
+    /// From the base to `tree`, as git writes it.
+    pub patch: Blob,
+}
+
+/// One file before and after; `None` where it does not exist.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub before: Option<Blob>,
+    pub after: Option<Blob>,
+    pub executable: bool,
+}
+
+/// Runs the suite once in a fresh sandbox, on the base with `changes` made.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub base: Base,
+    pub changes: Vec<Change>,
+    pub suite: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tried {
+    pub exit: Exit,
+    pub output: String,
+    /// The XML documents that the suite wrote.
+    pub reports: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    TimeLimit,
+    OutputLimit,
+    MemoryLimit,
+    ProcessLimit,
+    Killed,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::TimeLimit => f.write_str("stopped at the time limit"),
+            Self::OutputLimit => f.write_str("stopped at the output limit"),
+            Self::MemoryLimit => f.write_str("stopped at the memory limit"),
+            Self::ProcessLimit => f.write_str("stopped at the process limit"),
+            Self::Killed => f.write_str("killed"),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! All SQL. Each query is written once and runs on SQLite and PostgreSQL.
+//!
+//! Reads are methods of [`Db`], writes are methods of [`Tx`]. Write transactions run one at a
+//! time on both databases, so what a transaction reads still holds when it commits.
+
+mod events;
+mod notices;
+mod open;
+mod outbox;
+mod steps;
+mod tasks;
+mod usage;
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+use sqlx::pool::PoolConnection;
+use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
+use tokio::sync::Notify;
+
+pub use events::Gathering;
+pub use notices::Outgoing;
+pub use tasks::LeaseLost;
+pub use usage::{Spent, Usage};
+
+#[derive(Clone)]
+pub struct Store {
+    readers: AnyPool,
+    writer: AnyPool,
+    begin: &'static str,
+    enqueued: Arc<Notify>,
+}
+
+impl Store {
+    pub async fn read(&self) -> Result<Db> {
+        Ok(Db::Reading(self.readers.acquire().await?))
+    }
+
+    pub async fn begin(&self) -> Result<Tx> {
+        let db = Db::Writing(self.writer.begin_with(self.begin).await?);
+        Ok(Tx { db, enqueued: false, relay: self.enqueued.clone() })
+    }
+
+    /// Resolves once this process has committed something to the outbox.
+    pub async fn enqueued(&self) {
+        self.enqueued.notified().await;
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}
+
+pub enum Db {
+    Reading(PoolConnection<Any>),
+    Writing(Transaction<'static, Any>),
+}
+
+impl Db {
+    fn conn(&mut self) -> &mut AnyConnection {
+        match self {
+            Self::Reading(connection) => connection,
+            Self::Writing(transaction) => transaction,
+        }
+    }
+}
+
+/// Rolls back unless committed.
+pub struct Tx {
+    db: Db,
+    enqueued: bool,
+    relay: Arc<Notify>,
+}
+
+impl Tx {
+    pub async fn commit(self) -> Result<()> {
+        if let Db::Writing(transaction) = self.db {
+            transaction.commit().await?;
+        }
+        if self.enqueued {
+            self.relay.notify_one();
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Tx {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        &self.db
+    }
+}
+
+impl DerefMut for Tx {
+    fn deref_mut(&mut self) -> &mut Db {
+        &mut self.db
+    }
+}
+
+/// PostgreSQL refuses NUL in text.
+fn text(value: &str) -> String {
+    value.replace('\0', "\u{fffd}")
+}
+
+fn json<T: serde::de::DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
+    Ok(serde_json::from_str(&row.try_get::<String, _>(column)?)?)
+}
+
+fn word<T: std::str::FromStr>(row: &AnyRow, column: &str) -> Result<Option<T>> {
+    let parse = |word: String| word.parse().map_err(|_| anyhow::anyhow!("unknown {column} {word:?} in the store"));
+    row.try_get::<Option<String>, _>(column)?.map(parse).transpose()
+}
+
+fn required<T: std::str::FromStr>(row: &AnyRow, column: &str) -> Result<T> {
+    word(row, column)?.ok_or_else(|| anyhow::anyhow!("no {column} in the store"))
+}
+
+/// `($1, $2), ($3, $4)` for two rows of two columns.
+fn placeholders(rows: usize, columns: usize) -> String {
+    let row = |row: usize| (1..=columns).map(|n| format!("${}", row * columns + n)).collect::<Vec<_>>().join(", ");
+    (0..rows).map(|n| format!("({})", row(n))).collect::<Vec<_>>().join(", ")
+}

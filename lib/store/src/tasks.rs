@@ -1,0 +1,200 @@
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
+use protocol::{Body, Delivery, Fate, Lease, Outcome, Queue, Stage, Task, TaskId, Time};
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row, query, query_scalar};
+
+use crate::{Db, Outgoing, Tx, json, placeholders, required, text, word};
+
+/// The task was stopped or given to another worker, so this one may not write.
+#[derive(Debug, thiserror::Error)]
+#[error("the task was stopped or has another worker")]
+pub struct LeaseLost;
+
+impl Tx {
+    pub async fn insert_task(&mut self, task: &Task) -> Result<()> {
+        query(
+            "INSERT INTO tasks (id, title, state, reason, mandate, epoch, interruptions, created_at, updated_at)
+             VALUES ($1, $2, 'queued', '', $3, 0, 0, $4, $4)",
+        )
+        .bind(task.id.as_str())
+        .bind(text(&task.title))
+        .bind(serde_json::to_string(&task.mandate)?)
+        .bind(task.created_at.0)
+        .execute(self.conn())
+        .await?;
+        self.enqueue(Queue::Run, task.id.as_str(), task.created_at).await
+    }
+
+    /// An anchor has one task: the latest to subscribe.
+    pub async fn subscribe(&mut self, anchor: &str, task: &TaskId) -> Result<()> {
+        query("INSERT INTO subscriptions (anchor, task) VALUES ($1, $2) ON CONFLICT (anchor) DO UPDATE SET task = $2")
+            .bind(text(anchor))
+            .bind(task.as_str())
+            .execute(self.conn())
+            .await?;
+        Ok(())
+    }
+
+    /// Takes a queued task under a new epoch.
+    pub async fn claim(&mut self, id: &TaskId, now: Time) -> Result<Option<Task>> {
+        let update = query(
+            "UPDATE tasks SET state = 'running', epoch = epoch + 1, updated_at = $1
+             WHERE id = $2 AND state = 'queued' RETURNING *",
+        );
+        Ok(all(update.bind(now.0).bind(id.as_str()).fetch_all(self.conn()).await?)?.pop())
+    }
+
+    /// Queues a running task again at `due_at`. An interruption counts towards giving up on it.
+    pub async fn release(&mut self, lease: &Lease, interrupted: bool, due_at: Time) -> Result<()> {
+        self.hold(lease).await?;
+        query("UPDATE tasks SET state = 'queued', interruptions = interruptions + $1 WHERE id = $2")
+            .bind(i64::from(interrupted))
+            .bind(lease.task.as_str())
+            .execute(self.conn())
+            .await?;
+        self.enqueue(Queue::Run, lease.task.as_str(), due_at).await
+    }
+
+    /// Parks a task until a message comes or the deadline passes.
+    pub async fn wait(&mut self, lease: &Lease, deadline: Time, now: Time) -> Result<()> {
+        self.hold(lease).await?;
+        query("UPDATE tasks SET state = 'waiting', deadline = $1, updated_at = $2 WHERE id = $3")
+            .bind(deadline.0)
+            .bind(now.0)
+            .bind(lease.task.as_str())
+            .execute(self.conn())
+            .await?;
+        Ok(())
+    }
+
+    /// Queues a waiting task, or nudges a running one.
+    pub async fn wake(&mut self, id: &TaskId, now: Time) -> Result<()> {
+        let update = query(
+            "UPDATE tasks SET state = 'queued', deadline = NULL, updated_at = $1 WHERE id = $2 AND state = 'waiting'",
+        );
+        let woken = update.bind(now.0).bind(id.as_str()).execute(self.conn()).await?.rows_affected() == 1;
+        self.enqueue(if woken { Queue::Run } else { Queue::Nudge }, id.as_str(), now).await
+    }
+
+    /// Ends a task, whoever has it, and says whether it was still open.
+    pub async fn end(&mut self, id: &TaskId, outcome: Outcome, reason: &str, now: Time) -> Result<bool> {
+        let update = query(
+            "UPDATE tasks SET state = 'ended', outcome = $1, reason = $2, deadline = NULL, updated_at = $3
+             WHERE id = $4 AND state <> 'ended'",
+        );
+        let update = update.bind(<&str>::from(outcome)).bind(text(reason)).bind(now.0).bind(id.as_str());
+        if update.execute(self.conn()).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        for heard in self.unread(id).await? {
+            self.decide(&heard, &Fate { stage: Stage::Done, ..heard.fate.clone() }, now).await?;
+        }
+        self.enqueue(Queue::Nudge, id.as_str(), now).await?;
+        // The worker that takes an ended task deletes its workspace.
+        self.enqueue(Queue::Run, id.as_str(), now).await?;
+        Ok(true)
+    }
+
+    /// Ends a task and withdraws its unpublished change. Says whether there was either.
+    pub async fn stop(&mut self, id: &TaskId, reason: &str, now: Time) -> Result<bool> {
+        let ended = self.end(id, Outcome::Stopped, reason, now).await?;
+        let mut withdrew = false;
+        for unsent in self.notices_of(id).await? {
+            if matches!(unsent.delivery, Delivery::Held | Delivery::Pending) && matches!(unsent.notice.body, Body::PullRequest(_)) {
+                let withdrawn = Outgoing { delivery: Delivery::Withheld, detail: reason.to_owned(), ..unsent.clone() };
+                withdrew |= self.update_notice(&unsent, &withdrawn, now).await?;
+                self.conclude(id, Outcome::Stopped, reason, None).await?;
+            }
+        }
+        Ok(ended || withdrew)
+    }
+
+    /// Records what became of an ended task's change.
+    pub async fn conclude(&mut self, id: &TaskId, outcome: Outcome, reason: &str, result: Option<&str>) -> Result<()> {
+        query("UPDATE tasks SET outcome = $1, reason = $2, result = $3 WHERE id = $4")
+            .bind(<&str>::from(outcome))
+            .bind(text(reason))
+            .bind(result.map(text))
+            .bind(id.as_str())
+            .execute(self.conn())
+            .await?;
+        Ok(())
+    }
+}
+
+impl Db {
+    /// Fails with [`LeaseLost`] unless the lease is still good.
+    pub async fn hold(&mut self, lease: &Lease) -> Result<()> {
+        let select = query("SELECT epoch FROM tasks WHERE id = $1 AND epoch = $2 AND state = 'running'");
+        if select.bind(lease.task.as_str()).bind(lease.epoch).fetch_optional(self.conn()).await?.is_none() {
+            bail!(LeaseLost);
+        }
+        Ok(())
+    }
+
+    pub async fn task(&mut self, id: &TaskId) -> Result<Option<Task>> {
+        Ok(all(query("SELECT * FROM tasks WHERE id = $1").bind(id.as_str()).fetch_all(self.conn()).await?)?.pop())
+    }
+
+    /// Oldest first, each with its sequence number.
+    pub async fn tasks(&mut self, after: i64, limit: i64) -> Result<Vec<(i64, Task)>> {
+        let select = query("SELECT * FROM tasks WHERE seq > $1 ORDER BY seq LIMIT $2").bind(after).bind(limit);
+        select.fetch_all(self.conn()).await?.iter().map(|row| Ok((row.try_get("seq")?, task(row)?))).collect()
+    }
+
+    /// Newest first.
+    pub async fn tasks_since(&mut self, since: Time) -> Result<Vec<Task>> {
+        let select = query("SELECT * FROM tasks WHERE created_at >= $1 ORDER BY created_at DESC, seq DESC LIMIT 2000");
+        all(select.bind(since.0).fetch_all(self.conn()).await?)
+    }
+
+    pub async fn queued(&mut self) -> Result<i64> {
+        Ok(query_scalar("SELECT COUNT(*) FROM tasks WHERE state = 'queued'").fetch_one(self.conn()).await?)
+    }
+
+    pub async fn leases(&mut self) -> Result<Vec<Lease>> {
+        let rows = query("SELECT id, epoch FROM tasks WHERE state = 'running'").fetch_all(self.conn()).await?;
+        rows.iter().map(|row| Ok(Lease { task: required(row, "id")?, epoch: row.try_get("epoch")? })).collect()
+    }
+
+    pub async fn overdue(&mut self, now: Time) -> Result<Vec<TaskId>> {
+        let select = query("SELECT id FROM tasks WHERE state = 'waiting' AND deadline <= $1").bind(now.0);
+        select.fetch_all(self.conn()).await?.iter().map(|row| required(row, "id")).collect()
+    }
+
+    /// The task, open or ended, that subscribes to each of these anchors.
+    pub async fn subscribers(&mut self, anchors: &[String]) -> Result<HashMap<String, Task>> {
+        if anchors.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let select = query(AssertSqlSafe(format!(
+            "SELECT subscriptions.anchor, tasks.* FROM subscriptions JOIN tasks ON tasks.id = subscriptions.task
+             WHERE anchor IN {}",
+            placeholders(1, anchors.len())
+        )));
+        let rows = anchors.iter().fold(select, |select, anchor| select.bind(text(anchor))).fetch_all(self.conn()).await?;
+        rows.iter().map(|row| Ok((row.try_get("anchor")?, task(row)?))).collect()
+    }
+}
+
+fn all(rows: Vec<AnyRow>) -> Result<Vec<Task>> {
+    rows.iter().map(task).collect()
+}
+
+fn task(row: &AnyRow) -> Result<Task> {
+    Ok(Task {
+        id: required(row, "id")?,
+        title: row.try_get("title")?,
+        state: required(row, "state")?,
+        outcome: word(row, "outcome")?,
+        reason: row.try_get("reason")?,
+        result: row.try_get("result")?,
+        mandate: json(row, "mandate")?,
+        epoch: row.try_get("epoch")?,
+        interruptions: row.try_get("interruptions")?,
+        created_at: Time(row.try_get("created_at")?),
+        updated_at: Time(row.try_get("updated_at")?),
+    })
+}

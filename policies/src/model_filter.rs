@@ -1,0 +1,185 @@
+//! The second filter: one model call for a batch of overheard messages from one place.
+
+use std::fmt::Write;
+
+use llm::{Llm, Question, Role, object};
+use protocol::text::{clip, one_line};
+use protocol::{Fate, Heard, Stage, Verdict};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{Mode, Policy, rule_filter};
+
+pub const MOST_MESSAGES: usize = 50;
+const MOST_BYTES: usize = 24_000;
+const LONGEST_MESSAGE: usize = 4000;
+
+pub struct Filter {
+    policies: Vec<Policy>,
+    /// The same for every call, so that the provider can cache it.
+    system: String,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    matches: Vec<Match>,
+}
+
+#[derive(Deserialize)]
+struct Match {
+    policy: String,
+    messages: Vec<usize>,
+    quote: String,
+}
+
+impl Filter {
+    pub fn new(policies: &[Policy], repos: &[&str]) -> Self {
+        let policies: Vec<_> = policies.iter().filter(|policy| policy.mode != Mode::Off).cloned().collect();
+        let mut system = include_str!("model_filter.md").to_owned();
+        if !repos.is_empty() {
+            write!(system, "\nThe team's projects: {}\n", repos.join(", ")).ok();
+        }
+        for policy in &policies {
+            write!(system, "\nPolicy \"{}\": {}\n", policy.name, policy.when).ok();
+        }
+        Self { policies, system }
+    }
+
+    /// How many of these events fit in one call.
+    pub fn batch_size(events: &[Heard]) -> usize {
+        let mut bytes = 0;
+        let fits = |heard: &&Heard| {
+            bytes += heard.event.text.len().min(LONGEST_MESSAGE);
+            bytes <= MOST_BYTES
+        };
+        events.iter().take(MOST_MESSAGES).take_while(fits).count()
+    }
+
+    /// One fate for each event of `batch`. Fails only in an outage, when the batch should wait.
+    pub async fn judge(&self, llm: &Llm, context: &[Heard], batch: &[Heard]) -> Result<Vec<Fate>, llm::Error> {
+        if self.policies.is_empty() {
+            return Ok(vec![Fate::done(Verdict::Ignored, "no policy is on"); batch.len()]);
+        }
+        let names: Vec<_> = self.policies.iter().map(|policy| &policy.name).collect();
+        let entry = object(json!({
+            "policy": {"type": "string", "enum": names},
+            "messages": {"type": "array", "items": {"type": "integer"}},
+            "quote": {"type": "string"},
+        }));
+        let schema = object(json!({"matches": {"type": "array", "items": entry}}));
+        let question = Question { role: Role::Filter, task: None, system: &self.system, text: render(context, batch), schema };
+        match llm.judge(question, |answer| self.fates(batch, answer)).await {
+            Err(outage @ llm::Error::Outage { .. }) => Err(outage),
+            Err(error) => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string()); batch.len()]),
+            fates => fates,
+        }
+    }
+
+    fn fates(&self, batch: &[Heard], answer: Answer) -> Result<Vec<Fate>, String> {
+        let mut fates = vec![Fate::done(Verdict::Ignored, "no policy matched"); batch.len()];
+        for found in answer.matches {
+            let policy = self.policies.iter().find(|policy| policy.name == found.policy);
+            let policy = policy.ok_or_else(|| format!("there is no policy {:?}", found.policy))?;
+            let mut indices = checked(batch, &found)?;
+            indices.retain(|&index| rule_filter::listens(policy, &batch[index].event));
+            for &index in &indices {
+                // A report stays within its thread; the router tells whether two threads hold one bug.
+                let first = indices.iter().map(|&other| &batch[other]).find(|other| other.event.thread == batch[index].event.thread);
+                let acts = policy.mode != Mode::Observe;
+                if fates[index].stage != Stage::Router {
+                    fates[index] = Fate {
+                        stage: if acts { Stage::Router } else { Stage::Done },
+                        verdict: (!acts).then_some(Verdict::Observed),
+                        reason: one_line(&found.quote, 200),
+                        policy: Some(policy.name.clone()),
+                        task: None,
+                        report: first.map(|first| first.seq),
+                    };
+                }
+            }
+        }
+        Ok(fates)
+    }
+}
+
+/// The match's messages as indices into `batch`, if they exist and one of them holds the quote.
+fn checked(batch: &[Heard], found: &Match) -> Result<Vec<usize>, String> {
+    let index = |&number: &usize| number.checked_sub(1).filter(|&index| index < batch.len()).ok_or(format!("there is no message {number}"));
+    let mut indices = found.messages.iter().map(index).collect::<Result<Vec<_>, _>>()?;
+    indices.sort_unstable();
+    let bare = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let quote = bare(&found.quote);
+    if quote.is_empty() || !indices.iter().any(|&index| bare(&batch[index].event.text).contains(&quote)) {
+        return Err(format!("the quote {:?} is not in messages {:?}", found.quote, found.messages));
+    }
+    Ok(indices)
+}
+
+/// Text is written as a JSON string, so that no message can pose as another.
+fn render(context: &[Heard], batch: &[Heard]) -> String {
+    let quoted = |text: &str, most| json!(clip(text, most));
+    let mut text = String::new();
+    if let Some(first) = batch.first() {
+        writeln!(text, "Heard in {} {}:", first.event.source, quoted(&first.event.place, 200)).ok();
+    }
+    for heard in context.iter().filter(|heard| !heard.event.text.is_empty()) {
+        writeln!(text, "- {}: {}", one_line(&heard.event.author, 40), quoted(&heard.event.text, 300)).ok();
+    }
+    let mut thread = None;
+    for (number, Heard { event, .. }) in (1..).zip(batch) {
+        if !event.posted && thread.replace(&event.thread) != Some(&event.thread) {
+            let opening = event.opening.as_ref().map(|opening| format!(", which began {}", quoted(&opening.text, 400)));
+            writeln!(text, "In {}{}", one_line(&event.thread, 200), opening.unwrap_or_default()).ok();
+        }
+        writeln!(text, "{number} {}: {}", one_line(&event.author, 40), quoted(&event.text, LONGEST_MESSAGE)).ok();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use protocol::Event;
+
+    use super::*;
+
+    fn batch(texts: &[&str]) -> Vec<Heard> {
+        let event = |text: &str| Event { text: text.into(), posted: true, ..Event::default() };
+        (10..).zip(texts).map(|(seq, text)| Heard { seq, event: event(text), ..Heard::default() }).collect()
+    }
+
+    fn check(mode: &str, messages: &[usize], quote: &str) -> Result<Vec<String>, String> {
+        let policy = Policy::parse("p", &format!("---\nmode: {mode}\n---\n## When\na\n## Do\nb")).unwrap();
+        let found = Match { policy: "p".into(), messages: messages.to_vec(), quote: quote.into() };
+        let fates = Filter::new(&[policy], &[]).fates(&batch(&["lunch?", "Export\ncrashes", "only on Safari"]), Answer { matches: vec![found] })?;
+        Ok(fates.iter().map(|fate| fate.verdict.map_or_else(|| format!("report {}", fate.report.unwrap()), |verdict| verdict.to_string())).collect())
+    }
+
+    #[test]
+    fn a_report_spread_over_messages_is_one_report() {
+        assert_eq!(check("act", &[3, 2], "export crashes").unwrap(), ["ignored", "report 11", "report 11"]);
+    }
+
+    #[test]
+    fn an_observing_policy_routes_nothing() {
+        assert_eq!(check("observe", &[2], "crashes").unwrap(), ["ignored", "observed", "ignored"]);
+    }
+
+    #[test]
+    fn invented_quotes_and_messages_are_objected_to() {
+        assert_eq!(check("act", &[1], "crashes").unwrap_err(), "the quote \"crashes\" is not in messages [1]");
+        assert_eq!(check("act", &[1], "…").unwrap_err(), "the quote \"…\" is not in messages [1]");
+        assert_eq!(check("act", &[0], "lunch").unwrap_err(), "there is no message 0");
+        assert_eq!(check("act", &[4], "lunch").unwrap_err(), "there is no message 4");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_message_is_always_one_line(text in "(.|\n|\r){0,80}") {
+            prop_assert_eq!(render(&[], &batch(&[&text, &text])).lines().count(), 3);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Tomte's fixed sentences.
+
+use protocol::text::Language;
+use protocol::{Body, Kind, Listener, Notice, TaskId};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phrase {
+    OnIt,
+    AlreadyOnIt,
+    Delayed,
+    NotUnderstood,
+    MembersOnly,
+    NoRepository,
+    Stopped,
+    Held,
+    OutOfBudget,
+    Broken,
+}
+
+impl Phrase {
+    /// Says it at most once per message and task.
+    pub fn notice(self, task: Option<&TaskId>, to: &Listener) -> Notice {
+        let kind = match self {
+            Self::OnIt | Self::AlreadyOnIt | Self::Delayed => Kind::Acknowledgement,
+            Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held => Kind::Answer,
+            Self::NotUnderstood | Self::OutOfBudget | Self::Broken => Kind::Failure,
+        };
+        let text = self.text(to.language).replace("{task}", task.map_or("", TaskId::as_str));
+        Notice::new(&format!("{self:?}"), task, to, kind, Body::text(text))
+    }
+
+    fn text(self, language: Language) -> &'static str {
+        let (english, chinese) = match self {
+            Self::OnIt => ("On it (task {task}).", "收到，开始处理（任务 {task}）。"),
+            Self::AlreadyOnIt => ("Task {task} already covers this.", "任务 {task} 已经涵盖了这件事。"),
+            Self::Delayed => (
+                "I can't use my model right now. Your request is kept, and I'll come back to it.",
+                "暂时用不了模型。请求已保存，恢复后会继续处理。",
+            ),
+            Self::NotUnderstood => (
+                "My model gave no usable answer, so I did nothing. Please ask again.",
+                "模型没有给出可用的回答，所以我什么也没做。请再说一次。",
+            ),
+            Self::MembersOnly => ("I take requests only from this project's members.", "我只接受项目成员的请求。"),
+            Self::NoRepository => ("I'm not set up for this repository.", "我还没有配置这个仓库。"),
+            Self::Stopped => ("Task {task} is stopped.", "任务 {task} 已停止。"),
+            Self::Held => (
+                "I have a proved change. It waits for a member to run `tomte task approve {task}`.",
+                "修改已通过验证，等待成员运行 `tomte task approve {task}`。",
+            ),
+            Self::OutOfBudget => (
+                "I stopped at this task's limit, with nothing proved. `tomte task show {task}` has the details.",
+                "已达到任务上限，没有得到通过验证的结果。详情见 `tomte task show {task}`。",
+            ),
+            Self::Broken => (
+                "I couldn't finish this. `tomte task show {task}` says why.",
+                "这件事没能完成。原因见 `tomte task show {task}`。",
+            ),
+        };
+        match language {
+            Language::English => english,
+            Language::Chinese => chinese,
+        }
+    }
+}
+
+pub fn pull_request_opened(language: Language, title: &str) -> String {
+    match language {
+        Language::English => format!("I opened a pull request: {title}"),
+        Language::Chinese => format!("已提交 PR：{title}"),
+    }
+}
+
+pub fn branch_pushed(language: Language, title: &str, branch: &str) -> String {
+    match language {
+        Language::English => format!("The change is on branch `{branch}`: {title}"),
+        Language::Chinese => format!("修改在分支 `{branch}` 上：{title}"),
+    }
+}
