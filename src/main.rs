@@ -1,1 +1,116 @@
-fn main(){}
+//! The one binary: its command line, its configuration, and starting the roles.
+
+mod client;
+mod commands;
+mod config;
+mod data_dir;
+mod demo;
+mod detect;
+mod service;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::client::Client;
+use crate::commands::{listings, prove, run, say, task};
+use crate::config::Config;
+
+/// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
+const USAGE_ERROR: u8 = 64;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    /// The configuration [default: tomte.toml in this folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print JSON, one object a line
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch the main job on a sample project
+    Demo(demo::Args),
+    /// Run the service; with no configuration, for the git checkout that you are in
+    Run,
+    /// Say something to the running service
+    Say(say::Args),
+    /// List what Tomte heard, each with its verdict
+    Events,
+    /// List tasks
+    Tasks,
+    /// Look at one task, stop it or approve its change
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Check a test and a fix, with no model and no configuration
+    ///
+    /// Exits 0 if proved, 1 if refused, and 2 if the sandbox or the unpatched suite cannot run.
+    Prove(prove::Args),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            error.print().ok();
+            return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    start_logs(if matches!(cli.command, Command::Run) { LevelFilter::INFO } else { LevelFilter::WARN });
+    #[allow(
+        deprecated,
+        reason = "for lacking post-quantum key exchange; every client here is built on ring"
+    )]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    match dispatch(cli).await {
+        Ok(code) => code,
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("tomte: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
+    let config = async || Config::find(config.as_deref()).await;
+    let client = async || Client::of(&config().await?);
+    match command {
+        Command::Prove(args) => return Ok(prove::run(&args, json).await),
+        Command::Demo(args) => demo::run(&args, config).await?,
+        Command::Run => run::run(config().await?).await?,
+        Command::Say(args) => say::run(&client().await?, args, json).await?,
+        Command::Events => listings::events(&client().await?, json).await?,
+        Command::Tasks => listings::tasks(&client().await?, json).await?,
+        Command::Task(command) => task::run(&client().await?, command, json).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `TOMTE_LOG` sets Tomte's own level. Libraries stay at warnings, since their detail can hold secrets.
+fn start_logs(default: LevelFilter) {
+    let level = config::variable("TOMTE_LOG").and_then(|level| level.parse().ok()).unwrap_or(default);
+    let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tomte", level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines.with_target(false)).with(targets).init();
+}

@@ -33,13 +33,22 @@ pub struct Page<T> {
     next: Option<i64>,
 }
 
-pub async fn events(State(store): State<Store>, Query(paging): Query<Paging>) -> Result<Json<Page<Heard>>, Problem> {
+pub async fn events(
+    State(store): State<Store>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Heard>>, Problem> {
     let events = store.read().await?.events(paging.after, paging.limit()).await?;
     Ok(paging.page(events.into_iter().map(|heard| (heard.seq, heard)).collect()))
 }
 
 pub async fn event(State(store): State<Store>, Path(key): Path<String>) -> Result<Json<Heard>, Problem> {
-    store.read().await?.event(&key).await?.map(Json).ok_or(Problem(StatusCode::NOT_FOUND, "there is no such event"))
+    store
+        .read()
+        .await?
+        .event(&key)
+        .await?
+        .map(Json)
+        .ok_or(Problem(StatusCode::NOT_FOUND, "there is no such event"))
 }
 
 #[derive(Deserialize)]
@@ -53,14 +62,18 @@ pub async fn notices(
     Query(InThread { thread }): Query<InThread>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Value>>, Problem> {
-    let sent = store.read().await?.notices_in(&format!("web:{thread}"), Delivery::Sent, paging.after, paging.limit()).await?;
-    let said = sent.iter().map(|outgoing| (outgoing.seq, notice(outgoing))).collect();
-    let Json(mut page) = paging.page(said);
-    page.items.retain(|notice| notice["text"].is_string());
-    Ok(Json(page))
+    let sent = store
+        .read()
+        .await?
+        .notices_in(&format!("web:{thread}"), Delivery::Sent, paging.after, paging.limit())
+        .await?;
+    Ok(paging.page(sent.iter().map(|outgoing| (outgoing.seq, notice(outgoing))).collect()))
 }
 
-pub async fn tasks(State(store): State<Store>, Query(paging): Query<Paging>) -> Result<Json<Page<Task>>, Problem> {
+pub async fn tasks(
+    State(store): State<Store>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Task>>, Problem> {
     Ok(paging.page(store.read().await?.tasks(paging.after, paging.limit()).await?))
 }
 

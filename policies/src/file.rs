@@ -97,7 +97,8 @@ fn split<'a>(lines: &'a [&'a str]) -> Result<(FrontMatter, &'a [&'a str])> {
         return Ok((FrontMatter::default(), lines));
     }
     let length = lines[start + 1..].iter().position(|line| *line == "---");
-    let end = start + 1 + length.with_context(|| format!("line {}: this `---` is never closed", start + 1))?;
+    let end =
+        start + 1 + length.with_context(|| format!("line {}: this `---` is never closed", start + 1))?;
     // Blank lines stand in for what is above, so that errors carry the file's own line numbers.
     let yaml = "\n".repeat(start + 1) + &lines[start + 1..end].join("\n");
     let front: Option<FrontMatter> = serde_saphyr::from_str(&yaml)?;
@@ -105,9 +106,12 @@ fn split<'a>(lines: &'a [&'a str]) -> Result<(FrontMatter, &'a [&'a str])> {
 }
 
 fn section(lines: &[&str], title: &str) -> Result<String> {
-    let is = |line: &str, title: &str| line.strip_prefix("##").is_some_and(|rest| rest.trim().eq_ignore_ascii_case(title));
+    let is = |line: &str, title: &str| {
+        line.strip_prefix("##").is_some_and(|rest| rest.trim().eq_ignore_ascii_case(title))
+    };
     let body = lines.iter().skip_while(|line| !is(line, title)).skip(1);
-    let text = body.take_while(|line| !is(line, "When") && !is(line, "Do")).copied().collect::<Vec<_>>().join("\n");
+    let text =
+        body.take_while(|line| !is(line, "When") && !is(line, "Do")).copied().collect::<Vec<_>>().join("\n");
     ensure!(!text.trim().is_empty(), "it needs a `## {title}` section with some text");
     Ok(text.trim().to_owned())
 }
@@ -116,7 +120,8 @@ fn section(lines: &[&str], title: &str) -> Result<String> {
 mod tests {
     use super::*;
 
-    const CLEAN: &str = "---\nmode: act # 开启\nsources: [github, web]\n---\n## When\n出错\n\n## Do\nFix it.\n";
+    const CLEAN: &str =
+        "---\nmode: act # 开启\nsources: [github, web]\n---\n## When\n出错\n\n## Do\nFix it.\n";
 
     fn error(text: &str) -> String {
         format!("{:#}", Policy::parse("p", text).unwrap_err())
@@ -125,8 +130,16 @@ mod tests {
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
         let clean = Policy::parse("p", CLEAN).unwrap();
-        assert_eq!((clean.mode, clean.when.as_str(), clean.instructions.as_str()), (Mode::Act, "出错", "Fix it."));
-        for saved in [CLEAN.replace('\n', "\r\n"), format!("\u{feff}{CLEAN}"), format!("\n\n{CLEAN}\n"), CLEAN.replace('\n', " \n")] {
+        assert_eq!(
+            (clean.mode, clean.when.as_str(), clean.instructions.as_str()),
+            (Mode::Act, "出错", "Fix it.")
+        );
+        for saved in [
+            CLEAN.replace('\n', "\r\n"),
+            format!("\u{feff}{CLEAN}"),
+            format!("\n\n{CLEAN}\n"),
+            CLEAN.replace('\n', " \n"),
+        ] {
             assert_eq!(Policy::parse("p", &saved).unwrap(), clean);
         }
     }

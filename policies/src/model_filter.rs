@@ -33,7 +33,7 @@ struct Match {
 }
 
 impl Filter {
-    pub fn new(policies: &[Policy], repos: &[&str]) -> Self {
+    pub fn new(policies: &[Policy], repos: &[String]) -> Self {
         let policies: Vec<_> = policies.iter().filter(|policy| policy.mode != Mode::Off).cloned().collect();
         let mut system = include_str!("model_filter.md").to_owned();
         if !repos.is_empty() {
@@ -56,7 +56,12 @@ impl Filter {
     }
 
     /// One fate for each event of `batch`. Fails only in an outage, when the batch should wait.
-    pub async fn judge(&self, llm: &Llm, context: &[Heard], batch: &[Heard]) -> Result<Vec<Fate>, llm::Error> {
+    pub async fn judge(
+        &self,
+        llm: &Llm,
+        context: &[Heard],
+        batch: &[Heard],
+    ) -> Result<Vec<Fate>, llm::Error> {
         if self.policies.is_empty() {
             return Ok(vec![Fate::done(Verdict::Ignored, "no policy is on"); batch.len()]);
         }
@@ -67,7 +72,13 @@ impl Filter {
             "quote": {"type": "string"},
         }));
         let schema = object(json!({"matches": {"type": "array", "items": entry}}));
-        let question = Question { role: Role::Filter, task: None, system: &self.system, text: render(context, batch), schema };
+        let question = Question {
+            role: Role::Filter,
+            task: None,
+            system: &self.system,
+            text: render(context, batch),
+            schema,
+        };
         match llm.judge(question, |answer| self.fates(batch, answer)).await {
             Err(outage @ llm::Error::Outage { .. }) => Err(outage),
             Err(error) => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string()); batch.len()]),
@@ -84,7 +95,10 @@ impl Filter {
             indices.retain(|&index| rule_filter::listens(policy, &batch[index].event));
             for &index in &indices {
                 // A report stays within its thread; the router tells whether two threads hold one bug.
-                let first = indices.iter().map(|&other| &batch[other]).find(|other| other.event.thread == batch[index].event.thread);
+                let first = indices
+                    .iter()
+                    .map(|&other| &batch[other])
+                    .find(|other| other.event.thread == batch[index].event.thread);
                 let acts = policy.mode != Mode::Observe;
                 if fates[index].stage != Stage::Router {
                     fates[index] = Fate {
@@ -104,7 +118,12 @@ impl Filter {
 
 /// The match's messages as indices into `batch`, if they exist and one of them holds the quote.
 fn checked(batch: &[Heard], found: &Match) -> Result<Vec<usize>, String> {
-    let index = |&number: &usize| number.checked_sub(1).filter(|&index| index < batch.len()).ok_or(format!("there is no message {number}"));
+    let index = |&number: &usize| {
+        number
+            .checked_sub(1)
+            .filter(|&index| index < batch.len())
+            .ok_or(format!("there is no message {number}"))
+    };
     let mut indices = found.messages.iter().map(index).collect::<Result<Vec<_>, _>>()?;
     indices.sort_unstable();
     let bare = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
@@ -128,10 +147,12 @@ fn render(context: &[Heard], batch: &[Heard]) -> String {
     let mut thread = None;
     for (number, Heard { event, .. }) in (1..).zip(batch) {
         if !event.posted && thread.replace(&event.thread) != Some(&event.thread) {
-            let opening = event.opening.as_ref().map(|opening| format!(", which began {}", quoted(&opening.text, 400)));
+            let opening =
+                event.opening.as_ref().map(|opening| format!(", which began {}", quoted(&opening.text, 400)));
             writeln!(text, "In {}{}", one_line(&event.thread, 200), opening.unwrap_or_default()).ok();
         }
-        writeln!(text, "{number} {}: {}", one_line(&event.author, 40), quoted(&event.text, LONGEST_MESSAGE)).ok();
+        writeln!(text, "{number} {}: {}", one_line(&event.author, 40), quoted(&event.text, LONGEST_MESSAGE))
+            .ok();
     }
     text
 }
@@ -152,8 +173,17 @@ mod tests {
     fn check(mode: &str, messages: &[usize], quote: &str) -> Result<Vec<String>, String> {
         let policy = Policy::parse("p", &format!("---\nmode: {mode}\n---\n## When\na\n## Do\nb")).unwrap();
         let found = Match { policy: "p".into(), messages: messages.to_vec(), quote: quote.into() };
-        let fates = Filter::new(&[policy], &[]).fates(&batch(&["lunch?", "Export\ncrashes", "only on Safari"]), Answer { matches: vec![found] })?;
-        Ok(fates.iter().map(|fate| fate.verdict.map_or_else(|| format!("report {}", fate.report.unwrap()), |verdict| verdict.to_string())).collect())
+        let fates = Filter::new(&[policy], &[]).fates(
+            &batch(&["lunch?", "Export\ncrashes", "only on Safari"]),
+            Answer { matches: vec![found] },
+        )?;
+        Ok(fates
+            .iter()
+            .map(|fate| {
+                fate.verdict
+                    .map_or_else(|| format!("report {}", fate.report.unwrap()), |verdict| verdict.to_string())
+            })
+            .collect())
     }
 
     #[test]
@@ -168,7 +198,10 @@ mod tests {
 
     #[test]
     fn invented_quotes_and_messages_are_objected_to() {
-        assert_eq!(check("act", &[1], "crashes").unwrap_err(), "the quote \"crashes\" is not in messages [1]");
+        assert_eq!(
+            check("act", &[1], "crashes").unwrap_err(),
+            "the quote \"crashes\" is not in messages [1]"
+        );
         assert_eq!(check("act", &[1], "…").unwrap_err(), "the quote \"…\" is not in messages [1]");
         assert_eq!(check("act", &[0], "lunch").unwrap_err(), "there is no message 0");
         assert_eq!(check("act", &[4], "lunch").unwrap_err(), "there is no message 4");

@@ -41,7 +41,9 @@ impl Phrase {
                 "My model gave no usable answer, so I did nothing. Please ask again.",
                 "模型没有给出可用的回答，所以我什么也没做。请再说一次。",
             ),
-            Self::MembersOnly => ("I take requests only from this project's members.", "我只接受项目成员的请求。"),
+            Self::MembersOnly => {
+                ("I take requests only from this project's members.", "我只接受项目成员的请求。")
+            }
             Self::NoRepository => ("I'm not set up for this repository.", "我还没有配置这个仓库。"),
             Self::Stopped => ("Task {task} is stopped.", "任务 {task} 已停止。"),
             Self::Held => (
@@ -75,5 +77,13 @@ pub fn branch_pushed(language: Language, title: &str, branch: &str) -> String {
     match language {
         Language::English => format!("The change is on branch `{branch}`: {title}"),
         Language::Chinese => format!("修改在分支 `{branch}` 上：{title}"),
+    }
+}
+
+/// Follows a model's words wherever they could be taken to claim a fix.
+pub fn with_no_change(language: Language, text: &str) -> String {
+    match language {
+        Language::English => format!("{}\n\n(No change was proved or published.)", text.trim()),
+        Language::Chinese => format!("{}\n\n（没有验证或发布任何修改。）", text.trim()),
     }
 }

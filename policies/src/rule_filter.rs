@@ -12,7 +12,8 @@ pub fn dropping_rule(policies: &[Policy], event: &Event) -> Option<String> {
     if event.addressed {
         return None;
     }
-    let rules = policies.iter().map(|policy| Some(format!("{}: {}", policy.name, excluding_rule(policy, event)?)));
+    let rules =
+        policies.iter().map(|policy| Some(format!("{}: {}", policy.name, excluding_rule(policy, event)?)));
     let rules: Vec<String> = rules.collect::<Option<_>>()?;
     Some(if rules.is_empty() { "no policy".to_owned() } else { rules.join(", ") })
 }
@@ -26,7 +27,11 @@ fn excluding_rule(policy: &Policy, event: &Event) -> Option<&'static str> {
         Some("mode")
     } else if policy.sources.as_ref().is_some_and(|sources| !sources.contains(&event.source)) {
         Some("sources")
-    } else if policy.places.as_ref().is_some_and(|places| !places.iter().any(|place| place.eq_ignore_ascii_case(&event.place))) {
+    } else if policy
+        .places
+        .as_ref()
+        .is_some_and(|places| !places.iter().any(|place| place.eq_ignore_ascii_case(&event.place)))
+    {
         Some("places")
     } else if event.bot && !policy.bots {
         Some("bots")
@@ -40,7 +45,8 @@ mod tests {
     use super::*;
 
     fn check(rules: &[&str], event: &Event) -> Option<String> {
-        let policy = |rules: &&str| Policy::parse("p", &format!("---\n{rules}\n---\n## When\na\n## Do\nb")).unwrap();
+        let policy =
+            |rules: &&str| Policy::parse("p", &format!("---\n{rules}\n---\n## When\na\n## Do\nb")).unwrap();
         dropping_rule(&rules.iter().map(policy).collect::<Vec<_>>(), event)
     }
 
@@ -56,6 +62,9 @@ mod tests {
 
     #[test]
     fn no_rule_drops_what_is_addressed_to_tomte() {
-        assert_eq!(check(&["mode: off"], &Event { text: "hi".into(), addressed: true, ..Event::default() }), None);
+        assert_eq!(
+            check(&["mode: off"], &Event { text: "hi".into(), addressed: true, ..Event::default() }),
+            None
+        );
     }
 }

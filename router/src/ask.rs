@@ -19,11 +19,19 @@ struct Answer {
 }
 
 pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Choice, llm::Error> {
-    let actions: &[&str] = if options.request { &["start", "attach", "stop", "reply"] } else { &["start", "attach"] };
+    let actions: &[&str] =
+        if options.request { &["start", "attach", "stop", "reply"] } else { &["start", "attach"] };
     let text = json!({"type": "string"});
-    let schema = object(json!({"action": {"type": "string", "enum": actions}, "repo": text, "task": text, "text": text}));
-    let question =
-        Question { role: Role::Router, task: None, system: include_str!("prompt.md"), text: render(report, options), schema };
+    let schema = object(
+        json!({"action": {"type": "string", "enum": actions}, "repo": text, "task": text, "text": text}),
+    );
+    let question = Question {
+        role: Role::Router,
+        task: None,
+        system: include_str!("prompt.md"),
+        text: render(report, options),
+        schema,
+    };
     llm.judge(question, |answer| check(answer, options)).await
 }
 
@@ -54,15 +62,24 @@ fn render(report: &[Heard], options: &Options) -> String {
 
 fn check(answer: Answer, options: &Options) -> Result<Choice, String> {
     let (repo, id) = (answer.repo.unwrap_or_default(), answer.task.unwrap_or_default());
-    let text = Some(answer.text.unwrap_or_default().trim().to_owned()).filter(|text| !text.is_empty()).ok_or("\"text\" is empty");
+    let text = Some(answer.text.unwrap_or_default().trim().to_owned())
+        .filter(|text| !text.is_empty())
+        .ok_or("\"text\" is empty");
     let task = || -> Result<&Task, String> {
-        options.tasks.iter().find(|task| task.id.as_str() == id).ok_or_else(|| format!("no task {id:?} is listed"))
+        options
+            .tasks
+            .iter()
+            .find(|task| task.id.as_str() == id)
+            .ok_or_else(|| format!("no task {id:?} is listed"))
     };
     match answer.action.as_str() {
         "start" => {
             let only = options.repos.first().filter(|_| options.repos.len() == 1 && repo.is_empty());
             let known = options.repos.iter().find(|known| known.eq_ignore_ascii_case(&repo)).or(only);
-            Ok(Choice::Start { repo: known.ok_or_else(|| format!("no repository {repo:?} is listed"))?.clone(), title: text? })
+            Ok(Choice::Start {
+                repo: known.ok_or_else(|| format!("no repository {repo:?} is listed"))?.clone(),
+                title: text?,
+            })
         }
         "attach" if options.request && task()?.state == State::Ended => {
             Err(format!("task {id} has ended: reply with its result, or start a new task"))

@@ -3,7 +3,9 @@
 use anyhow::{Context, Result};
 use policies::phrases::Phrase;
 use policies::{Policy, mandate};
-use protocol::{Body, Budget, Delivery, Fate, Heard, Kind, Listener, Notice, Stage, State, Task, Time, Verdict};
+use protocol::{
+    Body, Budget, Delivery, Fate, Heard, Kind, Listener, Notice, Stage, State, Task, Time, Verdict,
+};
 use store::Tx;
 
 use crate::decide::Choice;
@@ -18,10 +20,21 @@ pub struct Report<'a> {
     pub member: bool,
 }
 
-pub async fn commit(tx: &mut Tx, report: &Report<'_>, choice: Choice, budget: Budget, now: Time) -> Result<()> {
+pub async fn commit(
+    tx: &mut Tx,
+    report: &Report<'_>,
+    choice: Choice,
+    budget: Budget,
+    now: Time,
+) -> Result<()> {
     let first = &report.events[0];
     let asker = Listener::of(first);
-    let fate = |stage, verdict, task: &Task| Fate { stage, verdict: Some(verdict), task: Some(task.id.clone()), ..first.fate.clone() };
+    let fate = |stage, verdict, task: &Task| Fate {
+        stage,
+        verdict: Some(verdict),
+        task: Some(task.id.clone()),
+        ..first.fate.clone()
+    };
     let (fate, notice) = match choice {
         Choice::Start { repo, title } => {
             let mandate = match report.policy {
@@ -34,41 +47,65 @@ pub async fn commit(tx: &mut Tx, report: &Report<'_>, choice: Choice, budget: Bu
         }
         Choice::Attach(id) => {
             let task = tx.task(&id).await?.context("the task is gone")?;
-            let follows = tx.subscribers(first.event.follows().as_slice()).await?.values().any(|owner| owner.id == id);
+            let follows =
+                tx.subscribers(first.event.follows().as_slice()).await?.values().any(|owner| owner.id == id);
             // Across audiences, the task's words could carry one thread's to the other.
-            let reads = task.state != State::Ended && (follows || (report.member && task.mandate.audience == first.event.audience));
+            let reads = task.state != State::Ended
+                && (follows || (report.member && task.mandate.audience == first.event.audience));
             if reads {
-                (fate(Stage::Worker, Verdict::Delivered, &task), (!follows).then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)))
+                (
+                    fate(Stage::Worker, Verdict::Delivered, &task),
+                    (!follows).then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)),
+                )
             } else {
                 let visible = task.mandate.audience.may_reach(&first.event.audience);
-                (fate(Stage::Done, Verdict::Duplicate, &task), visible.then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)))
+                (
+                    fate(Stage::Done, Verdict::Duplicate, &task),
+                    visible.then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)),
+                )
             }
         }
         Choice::Stop(id) => {
             tx.stop(&id, &format!("stopped by {}", first.event.author), now).await?;
-            (Fate::done(Verdict::Answered, format!("stop task {id}")), Some(Phrase::Stopped.notice(Some(&id), &asker)))
+            (
+                Fate::done(Verdict::Answered, format!("stop task {id}")),
+                Some(Phrase::Stopped.notice(Some(&id), &asker)),
+            )
         }
-        Choice::Reply(text) => {
-            (Fate::done(Verdict::Answered, "it needed no task"), Some(Notice::new("reply", None, &asker, Kind::Answer, Body::text(text))))
-        }
+        Choice::Reply(text) => (
+            Fate::done(Verdict::Answered, "it needed no task"),
+            Some(Notice::new("reply", None, &asker, Kind::Answer, Body::text(text))),
+        ),
         Choice::Overhear => {
             // Once per thread, so that a stranger or a bot cannot make Tomte repeat itself.
             let id = protocol::digest(format!("members only\n{}", asker.address.thread_key()));
             (Fate::at(Stage::Filter), Some(Notice { id, ..Phrase::MembersOnly.notice(None, &asker) }))
         }
-        Choice::Refuse { reason, phrase } => {
-            (Fate { policy: first.fate.policy.clone(), ..Fate::done(Verdict::Refused, reason) }, phrase.map(|phrase| phrase.notice(None, &asker)))
+        Choice::Refuse { reason, phrase } => (
+            Fate { policy: first.fate.policy.clone(), ..Fate::done(Verdict::Refused, reason) },
+            phrase.map(|phrase| phrase.notice(None, &asker)),
+        ),
+        Choice::Unavailable(reason) => {
+            (Fate::done(Verdict::Unavailable, reason), Some(Phrase::NotUnderstood.notice(None, &asker)))
         }
-        Choice::Unavailable(reason) => (Fate::done(Verdict::Unavailable, reason), Some(Phrase::NotUnderstood.notice(None, &asker))),
     };
     for heard in report.events {
         tx.decide(heard, &fate, now).await?;
     }
     if fate.stage == Stage::Worker {
-        let context = Fate { task: fate.task, stage: Stage::Worker, ..Fate::done(Verdict::Delivered, "in the task's thread") };
+        let context = Fate {
+            task: fate.task,
+            stage: Stage::Worker,
+            ..Fate::done(Verdict::Delivered, "in the task's thread")
+        };
         for heard in report.events {
-            for other in tx.unclaimed(&heard.event.anchor(), MOST_EARLIER).await? {
-                tx.decide(&other, &context, now).await?;
+            for other in tx
+                .unclaimed(&heard.event.anchor(), MOST_EARLIER)
+                .await?
+                .iter()
+                .filter(|other| !other.event.bot)
+            {
+                tx.decide(other, &context, now).await?;
             }
         }
     }

@@ -29,13 +29,19 @@ pub struct Situation<'a> {
 
 #[derive(Debug, PartialEq)]
 pub enum Choice {
-    Start { repo: String, title: String },
+    Start {
+        repo: String,
+        title: String,
+    },
     Attach(TaskId),
     Stop(TaskId),
     Reply(String),
     /// A stranger's request: it gets no work of its own, but a policy may cover it.
     Overhear,
-    Refuse { reason: String, phrase: Option<Phrase> },
+    Refuse {
+        reason: String,
+        phrase: Option<Phrase>,
+    },
     Unavailable(String),
 }
 
@@ -51,7 +57,9 @@ pub struct Options {
 /// A choice, or else the options to put to the model.
 pub fn decide(situation: &Situation<'_>) -> Result<Choice, Options> {
     let Situation { event, matched, member, subscriber, .. } = *situation;
-    let owns = |task: &Task| task.state != State::Ended || matches!(task.outcome, Some(Outcome::Proved | Outcome::Stopped));
+    let owns = |task: &Task| {
+        task.state != State::Ended || matches!(task.outcome, Some(Outcome::Proved | Outcome::Stopped))
+    };
     if let Some(task) = subscriber.filter(|task| task.state != State::Ended || (matched && owns(task))) {
         return Ok(Choice::Attach(task.id.clone()));
     }
@@ -59,7 +67,8 @@ pub fn decide(situation: &Situation<'_>) -> Result<Choice, Options> {
         return Ok(Choice::Overhear);
     }
     let concerned = |name: &str| event.repo.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(name));
-    let repos: Vec<String> = situation.repos.iter().map(|repo| repo.name.clone()).filter(|name| concerned(name)).collect();
+    let repos: Vec<String> =
+        situation.repos.iter().map(|repo| repo.name.clone()).filter(|name| concerned(name)).collect();
     if repos.is_empty() && (matched || event.repo.is_some()) {
         let reason = "no repository in the configuration is for this".to_owned();
         return Ok(Choice::Refuse { reason, phrase: Some(Phrase::NoRepository) });
@@ -68,14 +77,20 @@ pub fn decide(situation: &Situation<'_>) -> Result<Choice, Options> {
         return Ok(Choice::Refuse { reason, phrase: None });
     }
     // An overheard report gets no words back, so it may be compared with tasks that it may not see.
-    let listed = |task: &&Task| concerned(&task.mandate.repo) && if matched { owns(task) } else { task.mandate.audience.may_reach(&event.audience) };
+    let listed = |task: &&Task| {
+        concerned(&task.mandate.repo)
+            && if matched { owns(task) } else { task.mandate.audience.may_reach(&event.audience) }
+    };
     let mut tasks: Vec<Task> = situation.recent.iter().filter(listed).cloned().collect();
     tasks.sort_by_key(|task| task.state == State::Ended);
     tasks.truncate(MOST_TASKS_SHOWN);
     match &repos[..] {
-        [repo] if matched && tasks.is_empty() => Ok(Choice::Start { repo: repo.clone(), title: one_line(&event.text, 100) }),
+        [repo] if matched && tasks.is_empty() => {
+            Ok(Choice::Start { repo: repo.clone(), title: one_line(&event.text, 100) })
+        }
         _ => {
-            let thread_task = subscriber.map(|task| task.id.clone()).filter(|id| tasks.iter().any(|task| task.id == *id));
+            let thread_task =
+                subscriber.map(|task| task.id.clone()).filter(|id| tasks.iter().any(|task| task.id == *id));
             Err(Options { request: !matched, repos, tasks, thread_task })
         }
     }
@@ -87,7 +102,8 @@ fn over_limit(situation: &Situation<'_>) -> Option<String> {
         Authority::Policy { stranger, .. } => Some(stranger),
         Authority::Member { .. } => None,
     });
-    let (all, strangers) = unprompted.fold((0, 0), |(all, strangers), stranger| (all + 1, strangers + usize::from(stranger)));
+    let (all, strangers) =
+        unprompted.fold((0, 0), |(all, strangers), stranger| (all + 1, strangers + usize::from(stranger)));
     if all >= situation.limits.unprompted_tasks_per_day {
         Some("limits.unprompted_tasks_per_day is reached".to_owned())
     } else if !situation.member && strangers >= situation.limits.strangers_tasks_per_day {
@@ -113,13 +129,25 @@ mod tests {
 
     fn check(event: &Event, member: bool, subscriber: Option<&Task>, recent: &[Task]) -> String {
         let repos = &[Repo { name: "acme/shop".into(), setup: None, test: String::new() }];
-        let limits = &Limits { budget: Budget::default(), unprompted_tasks_per_day: 4, strangers_tasks_per_day: 2 };
-        let situation = Situation { event, matched: !event.addressed, member, subscriber, recent, repos, limits, now: Time(1) };
+        let limits =
+            &Limits { budget: Budget::default(), unprompted_tasks_per_day: 4, strangers_tasks_per_day: 2 };
+        let situation = Situation {
+            event,
+            matched: !event.addressed,
+            member,
+            subscriber,
+            recent,
+            repos,
+            limits,
+            now: Time(1),
+        };
         match decide(&situation) {
             Ok(Choice::Attach(_)) => "attach".to_owned(),
             Ok(Choice::Refuse { reason, .. }) => reason,
             Ok(choice) => format!("{choice:?}"),
-            Err(options) => format!("ask about {:?}", options.tasks.iter().map(|task| &task.title).collect::<Vec<_>>()),
+            Err(options) => {
+                format!("ask about {:?}", options.tasks.iter().map(|task| &task.title).collect::<Vec<_>>())
+            }
         }
     }
 
@@ -130,18 +158,27 @@ mod tests {
     #[test]
     fn a_report_with_nothing_to_compare_needs_no_model() {
         let given_up = [task("old", Audience::Public, Some(Outcome::GaveUp))];
-        assert_eq!(check(&report(), true, given_up.first(), &given_up), r#"Start { repo: "acme/shop", title: "it crashes" }"#);
+        assert_eq!(
+            check(&report(), true, given_up.first(), &given_up),
+            r#"Start { repo: "acme/shop", title: "it crashes" }"#
+        );
     }
 
     #[test]
     fn a_thread_that_has_its_fix_gets_no_second_one() {
-        assert_eq!(check(&report(), true, Some(&task("a", Audience::Public, Some(Outcome::Proved))), &[]), "attach");
+        assert_eq!(
+            check(&report(), true, Some(&task("a", Audience::Public, Some(Outcome::Proved))), &[]),
+            "attach"
+        );
     }
 
     #[test]
     fn a_public_request_is_shown_no_private_task() {
         let tasks = [task("private", Audience::Team, None), task("public", Audience::Public, None)];
-        assert_eq!(check(&Event { addressed: true, ..report() }, true, None, &tasks), r#"ask about ["public"]"#);
+        assert_eq!(
+            check(&Event { addressed: true, ..report() }, true, None, &tasks),
+            r#"ask about ["public"]"#
+        );
         assert_eq!(check(&report(), true, None, &tasks), r#"ask about ["private", "public"]"#);
     }
 

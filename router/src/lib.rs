@@ -38,18 +38,20 @@ pub struct Limits {
 impl Router {
     /// Takes one event at a time, so that two reports of a bug cannot both start a task.
     pub async fn run(self) {
-        let router = Arc::new(self);
-        let (store, bus) = (router.store.clone(), router.bus.clone());
-        let route = move |thread: String| {
-            let router = router.clone();
-            async move { router.route_thread(&thread).await }
-        };
-        outbox::consume(store, bus, Queue::Route, 1, route).await;
+        outbox::consume(
+            self.store.clone(),
+            self.bus.clone(),
+            Queue::Route,
+            1,
+            Arc::new(self),
+            Self::route_thread,
+        )
+        .await;
     }
 
-    async fn route_thread(&self, thread: &str) -> Result<()> {
+    async fn route_thread(self: Arc<Self>, thread: String) -> Result<()> {
         loop {
-            let events = self.store.read().await?.to_route(thread).await?;
+            let events = self.store.read().await?.to_route(&thread).await?;
             match events.first() {
                 Some(first) if first.due_at <= Time::now() => self.route(&events).await?,
                 _ => return Ok(()),
@@ -64,7 +66,10 @@ impl Router {
             Ok(member) => member,
             Err(error) => return self.postpone(first, &error.to_string(), Time::default()).await,
         };
-        let acting = |policy: &&Policy| Some(&policy.name) == first.fate.policy.as_ref() && matches!(policy.mode, Mode::Shadow | Mode::Act);
+        let acting = |policy: &&Policy| {
+            Some(&policy.name) == first.fate.policy.as_ref()
+                && matches!(policy.mode, Mode::Shadow | Mode::Act)
+        };
         let policy = self.policies.iter().find(acting);
 
         let now = Time::now();
@@ -74,13 +79,26 @@ impl Router {
         drop(db);
 
         let (event, repos, limits) = (&first.event, &self.repos[..], &self.limits);
-        let situation = Situation { event, matched, member, subscriber: subscriber.as_ref(), recent: &recent, repos, limits, now };
+        let situation = Situation {
+            event,
+            matched,
+            member,
+            subscriber: subscriber.as_ref(),
+            recent: &recent,
+            repos,
+            limits,
+            now,
+        };
         let choice = match decide::decide(&situation) {
-            _ if matched && policy.is_none() => Choice::Refuse { reason: "its policy was switched off".to_owned(), phrase: None },
+            _ if matched && policy.is_none() => {
+                Choice::Refuse { reason: "its policy was switched off".to_owned(), phrase: None }
+            }
             Ok(choice) => choice,
             Err(options) => match ask::choose(&self.llm, events, &options).await {
                 Ok(choice) => choice,
-                Err(llm::Error::Outage { why, not_before }) => return self.postpone(first, &why, not_before).await,
+                Err(llm::Error::Outage { why, not_before }) => {
+                    return self.postpone(first, &why, not_before).await;
+                }
                 Err(error) => Choice::Unavailable(error.to_string()),
             },
         };
@@ -88,7 +106,8 @@ impl Router {
 
         let mut tx = self.store.begin().await?;
         if tx.event(&event.key()).await?.is_some_and(|stored| stored.fate.stage == first.fate.stage) {
-            commit::commit(&mut tx, &Report { events, policy, member }, choice, limits.budget, Time::now()).await?;
+            commit::commit(&mut tx, &Report { events, policy, member }, choice, limits.budget, Time::now())
+                .await?;
         }
         tx.commit().await
     }
@@ -100,7 +119,8 @@ impl Router {
         let due_at = tx.postpone(heard, not_before, now).await?;
         tx.enqueue(Queue::Route, &heard.event.address().thread_key(), due_at).await?;
         if heard.failures == PATIENCE && heard.fate.policy.is_none() {
-            tx.insert_notice(&Phrase::Delayed.notice(None, &Listener::of(heard)), Delivery::Pending, now).await?;
+            tx.insert_notice(&Phrase::Delayed.notice(None, &Listener::of(heard)), Delivery::Pending, now)
+                .await?;
         }
         tx.commit().await
     }

@@ -6,17 +6,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bus::Bus;
-use futures::StreamExt;
-use protocol::Time;
+use futures::{Stream, StreamExt};
+use protocol::{Heartbeat, Time};
 use store::{LeaseLost, Store};
 
 use crate::liveness::Liveness;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-/// Returns only if the bus closes.
-pub async fn run(store: Store, bus: Bus) -> Result<()> {
-    let mut heartbeats = bus.heartbeats().await?;
+/// Subscribes now. The future that it returns keeps watch until it is dropped.
+pub async fn start(store: Store, bus: Bus) -> Result<impl Future<Output = ()>> {
+    let heartbeats = bus.heartbeats().await?;
+    Ok(watch(store, bus, heartbeats))
+}
+
+async fn watch(store: Store, bus: Bus, mut heartbeats: impl Stream<Item = Heartbeat> + Unpin) {
     let mut liveness = Liveness::default();
     let mut looks = tokio::time::interval(LOOK_EVERY);
     looks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -25,7 +29,7 @@ pub async fn run(store: Store, bus: Bus) -> Result<()> {
             biased;
             heartbeat = heartbeats.next() => match heartbeat {
                 Some(heartbeat) => liveness.heard(heartbeat.lease, Instant::now()),
-                None => anyhow::bail!("the bus closed"),
+                None => return,
             },
             _ = looks.tick() => {
                 if !bus.is_up() {
@@ -51,7 +55,8 @@ async fn look(store: &Store, liveness: &mut Liveness) -> Result<()> {
     for lease in dead {
         match tx.release(&lease, true, now).await {
             Err(error) if error.is::<LeaseLost>() => {}
-            released => released.map(|()| tracing::warn!(task = %lease.task, "its worker went silent; restarting it"))?,
+            released => released
+                .map(|()| tracing::warn!(task = %lease.task, "its worker went silent; restarting it"))?,
         }
     }
     for task in overdue {

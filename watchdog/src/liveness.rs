@@ -24,7 +24,10 @@ impl Liveness {
             (lease, heard)
         };
         self.last_heard = running.into_iter().map(with_time).collect();
-        let silent = self.last_heard.iter().filter(|(_, heard)| now.duration_since(**heard) > Heartbeat::EVERY * MISSED_BEATS);
+        let silent = self
+            .last_heard
+            .iter()
+            .filter(|(_, heard)| now.duration_since(**heard) > Heartbeat::EVERY * MISSED_BEATS);
         silent.map(|(lease, _)| lease.clone()).collect()
     }
 }

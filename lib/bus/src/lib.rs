@@ -24,9 +24,10 @@ pub struct Bus {
 impl Bus {
     /// Once connected, it reconnects for ever.
     pub async fn connect(url: &str, token: Option<&Secret>) -> Result<Self> {
-        let mut options = async_nats::ConnectOptions::new()
-            .name("tomte")
-            .reconnect_delay_callback(|attempts| Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64));
+        let mut options =
+            async_nats::ConnectOptions::new().name("tomte").reconnect_delay_callback(|attempts| {
+                Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64)
+            });
         if let Some(token) = token {
             options = options.token(token.expose().to_owned());
         }

@@ -25,7 +25,8 @@ impl Bus {
             storage: StorageType::Memory,
             ..Config::default()
         };
-        let stream = self.jetstream.get_or_create_stream(config).await.context("NATS needs JetStream enabled")?;
+        let stream =
+            self.jetstream.get_or_create_stream(config).await.context("NATS needs JetStream enabled")?;
         Ok(stream.cached_info().created.unix_timestamp_nanos())
     }
 
@@ -35,7 +36,8 @@ impl Bus {
         for work in batch {
             match work.queue {
                 Queue::Nudge => self.nudge(&work.item).await?,
-                queue => receipts.push(self.jetstream.publish(subject(queue), serde_json::to_vec(work)?.into()).await?),
+                queue => receipts
+                    .push(self.jetstream.publish(subject(queue), serde_json::to_vec(work)?.into()).await?),
             }
         }
         for receipt in receipts {
@@ -68,7 +70,17 @@ impl Consumer {
     /// Takes one piece, so that work never waits in a busy process while another is free.
     pub async fn next(&mut self) -> Result<Taken> {
         loop {
-            let pull = async { self.0.batch().max_messages(1).expires(LONGEST_PULL).messages().await?.next().await.transpose() };
+            let pull = async {
+                self.0
+                    .batch()
+                    .max_messages(1)
+                    .expires(LONGEST_PULL)
+                    .messages()
+                    .await?
+                    .next()
+                    .await
+                    .transpose()
+            };
             let pulled = tokio::time::timeout(LONGEST_PULL + Duration::from_secs(1), pull).await;
             match pulled.context("the queue did not answer")?.map_err(|error| anyhow!(error))? {
                 Some(message) => match serde_json::from_slice(&message.payload) {

@@ -32,10 +32,14 @@ impl Bus {
     }
 
     /// Subscribes now. The future that it returns answers requests, many at once, until dropped.
-    pub async fn serve<R, F, A>(&self, handler: F) -> Result<impl Future<Output = ()> + Send + use<R, F, A>>
+    pub async fn serve<S, R, A>(
+        &self,
+        state: S,
+        handler: fn(S, R) -> A,
+    ) -> Result<impl Future<Output = ()> + Send + use<S, R, A>>
     where
+        S: Clone + Send + 'static,
         R: Request,
-        F: Fn(R) -> A + Clone + Send + Sync + 'static,
         A: Future<Output = Result<R::Reply, Failure>> + Send + 'static,
     {
         let mut requests = self.client.queue_subscribe(R::SUBJECT, "tomte".to_owned()).await?;
@@ -44,9 +48,9 @@ impl Bus {
             let mut answering = JoinSet::new();
             while let Some(message) = requests.next().await {
                 while answering.try_join_next().is_some() {}
-                let (bus, handler) = (bus.clone(), handler.clone());
+                let (bus, state) = (bus.clone(), state.clone());
                 answering.spawn(async move {
-                    if let Err(error) = bus.answer(message, handler).await {
+                    if let Err(error) = bus.answer(message, move |request| handler(state, request)).await {
                         tracing::debug!(subject = R::SUBJECT, "no reply was sent: {error:#}");
                     }
                 });
@@ -61,7 +65,8 @@ impl Bus {
         let inbox = self.client.new_inbox();
         let mut fetches = self.client.subscribe(inbox.clone()).await?;
         let hand_over = async {
-            let fetcher = fetches.next().await.and_then(|fetch| fetch.reply).context("nobody fetched the request")?;
+            let fetcher =
+                fetches.next().await.and_then(|fetch| fetch.reply).context("nobody fetched the request")?;
             self.send_parts(fetcher, body).await
         };
         let reply = self.collect(subject, header(FETCH_FROM, &inbox), Bytes::new());
@@ -74,7 +79,8 @@ impl Bus {
         self.client.publish_with_reply_and_headers(subject.to_owned(), inbox, headers, body).await?;
         let (mut reply, mut expected) = (Vec::new(), None);
         loop {
-            let message = tokio::time::timeout(SILENCE, replies.next()).await.ok().flatten().context("no answer")?;
+            let message =
+                tokio::time::timeout(SILENCE, replies.next()).await.ok().flatten().context("no answer")?;
             if message.status == Some(StatusCode::NO_RESPONDERS) {
                 bail!("nobody serves this");
             }
@@ -89,14 +95,16 @@ impl Bus {
         }
     }
 
-    async fn answer<R, A>(&self, message: Message, handler: impl Fn(R) -> A) -> Result<()>
+    async fn answer<R, A>(&self, message: Message, handler: impl FnOnce(R) -> A) -> Result<()>
     where
         R: Request,
         A: Future<Output = Result<R::Reply, Failure>>,
     {
         let caller = message.reply.clone().context("the request has no inbox")?;
         let request = match value(&message, FETCH_FROM) {
-            Some(inbox) => serde_json::from_slice(&self.collect(inbox, HeaderMap::new(), Bytes::new()).await?)?,
+            Some(inbox) => {
+                serde_json::from_slice(&self.collect(inbox, HeaderMap::new(), Bytes::new()).await?)?
+            }
             None => serde_json::from_slice(&message.payload)?,
         };
         let reply = tokio::select! {

@@ -24,7 +24,9 @@ impl Server {
     /// Listens on a random loopback port, with a random credential.
     pub async fn start(dir: &Path) -> Result<Self> {
         let program = which::which("nats-server")
-            .or_else(|_| which::which_in("nats-server", Some("/usr/sbin:/usr/local/sbin:/usr/local/bin"), "/"))
+            .or_else(|_| {
+                which::which_in("nats-server", Some("/usr/sbin:/usr/local/sbin:/usr/local/bin"), "/")
+            })
             .ok()
             .context("nats-server is not installed; on Debian or Ubuntu: sudo apt-get install nats-server")?;
         let token = Secret::new(&protocol::random_hex(32));
@@ -45,7 +47,8 @@ impl Drop for Server {
 fn write_config(dir: &Path, token: &Secret) -> Result<PathBuf> {
     std::fs::create_dir_all(dir)?;
     let path = dir.join("nats.conf");
-    let mut file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
+    let mut file =
+        std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
     let config = format!(
         "host: 127.0.0.1\nauthorization {{ token: \"{}\" }}\njetstream {{ store_dir: \".\", max_memory_store: 256MB }}\n",
         token.expose()
@@ -75,12 +78,20 @@ async fn launch(program: &Path, config: &Path, port: &str) -> Result<(Child, Str
     command.arg("--config").arg(config).args(["--port", port]).env_clear();
     command.current_dir(config.parent().context("the configuration has no folder")?);
     // Its own group keeps Ctrl-C from ending it before Tomte has finished with it.
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .kill_on_drop(true);
     die_with_parent(&mut command);
     let mut child = command.spawn().context("cannot start nats-server")?;
     let mut log = BufReader::new(child.stderr.take().context("nats-server has no log")?).lines();
     let (mut port, mut recent) = (None, VecDeque::new());
-    while let Some(line) = tokio::time::timeout(Duration::from_secs(20), log.next_line()).await.context("nats-server hangs")?? {
+    while let Some(line) = tokio::time::timeout(Duration::from_secs(20), log.next_line())
+        .await
+        .context("nats-server hangs")??
+    {
         if let Some((_, address)) = line.split_once("Listening for client connections on ") {
             port = address.rsplit(':').next().map(str::to_owned);
         }

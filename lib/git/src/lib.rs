@@ -15,8 +15,18 @@ pub use stage::Stage;
 
 /// What git needs from Tomte's environment to reach a remote. It gets nothing else.
 const INHERITED: &[&str] = &[
-    "PATH", "HOME", "SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "HTTPS_PROXY", "https_proxy",
-    "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy",
+    "PATH",
+    "HOME",
+    "SSH_AUTH_SOCK",
+    "GIT_SSH_COMMAND",
+    "GIT_SSL_CAINFO",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
 ];
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
@@ -77,8 +87,27 @@ impl Git {
         self.run(&[&args[..], &["--", url, &refspec]].concat()).await.map(drop)
     }
 
+    /// Of a local checkout, whose current branch may be anyone's unfinished work.
+    pub async fn default_branch(&self) -> Option<String> {
+        let points_at = async |name, prefix| {
+            Some(self.run(&["symbolic-ref", name]).await.ok()?.strip_prefix(prefix)?.to_owned())
+        };
+        let (upstream, current) = (
+            points_at("refs/remotes/origin/HEAD", "refs/remotes/origin/").await,
+            points_at("HEAD", "refs/heads/").await,
+        );
+        for branch in upstream.into_iter().chain(["main", "master"].map(String::from)).chain(current) {
+            if self.commit_of(&format!("refs/heads/{branch}")).await.is_some() {
+                return Some(branch);
+            }
+        }
+        None
+    }
+
     pub async fn commit_of(&self, name: &str) -> Option<String> {
-        self.run(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]).await.ok()
+        self.run(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
+            .await
+            .ok()
     }
 
     /// Runs git and returns what it printed, without the last line break.
@@ -105,7 +134,11 @@ impl Git {
             .env_clear()
             .envs(std::env::var_os("SSL_CERT_FILE").map(|file| ("GIT_SSL_CAINFO", file)))
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")])
+            .envs([
+                ("GIT_CONFIG_GLOBAL", "/dev/null"),
+                ("GIT_CONFIG_NOSYSTEM", "1"),
+                ("GIT_TERMINAL_PROMPT", "0"),
+            ])
             .envs(self.env.iter().cloned())
             .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "safe.directory=*"])
             .args(["-c", "core.quotePath=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"])

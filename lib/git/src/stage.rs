@@ -51,15 +51,22 @@ impl Stage {
         let listing = self.git.pipe(&["diff-tree", "-r", "-z", "--no-renames", from, to], &[]).await?;
         let listing = String::from_utf8(listing).context("a changed file's name is not UTF-8")?;
         let fields: Vec<&str> = listing.split_terminator('\0').collect();
-        ensure!(fields.len() / 2 <= MOST_FILES, "it changes {} files, among them {}", fields.len() / 2, fields[1]);
+        ensure!(
+            fields.len() / 2 <= MOST_FILES,
+            "it changes {} files, among them {}",
+            fields.len() / 2,
+            fields[1]
+        );
         let mut changes = Vec::new();
         for entry in fields.chunks_exact(2) {
             let path = entry[1];
-            let [old_mode, new_mode, old, new, _] = entry[0].trim_start_matches(':').split(' ').collect::<Vec<_>>()[..]
+            let [old_mode, new_mode, old, new, _] =
+                entry[0].trim_start_matches(':').split(' ').collect::<Vec<_>>()[..]
             else {
                 bail!("git described {path} in an unknown way");
             };
-            let (before, after) = tokio::try_join!(self.file(path, old_mode, old), self.file(path, new_mode, new))?;
+            let (before, after) =
+                tokio::try_join!(self.file(path, old_mode, old), self.file(path, new_mode, new))?;
             changes.push(Change { path: path.to_owned(), before, after, executable: new_mode == "100755" });
         }
         Ok(changes)

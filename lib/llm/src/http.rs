@@ -15,7 +15,11 @@ const LARGEST_ANSWER: usize = 64 << 20;
 
 pub enum Fault {
     /// Worth another try at once. `billed` if the provider had begun to answer.
-    Passing { why: String, retry_after: Duration, billed: bool },
+    Passing {
+        why: String,
+        retry_after: Duration,
+        billed: bool,
+    },
     /// Needs time or a person: a bad key, an empty account, a provider that hangs.
     Lasting(String),
     Rejected(String),
@@ -23,8 +27,13 @@ pub enum Fault {
 
 pub const TIMED_OUT: &str = "no answer within the time limit";
 
-pub async fn attempt(http: &reqwest::Client, model: &Model, request: &wire::Request) -> Result<Answer, Fault> {
-    let mut post = http.post(&request.url).header(CONTENT_TYPE, "application/json").body(request.body.clone());
+pub async fn attempt(
+    http: &reqwest::Client,
+    model: &Model,
+    request: &wire::Request,
+) -> Result<Answer, Fault> {
+    let mut post =
+        http.post(&request.url).header(CONTENT_TYPE, "application/json").body(request.body.clone());
     if model.settings.protocol == Protocol::Anthropic {
         post = post.header("anthropic-version", "2023-06-01");
     }
@@ -35,8 +44,13 @@ pub async fn attempt(http: &reqwest::Client, model: &Model, request: &wire::Requ
             Protocol::Gemini => post.header("x-goog-api-key", key.expose()),
         };
     }
-    let tidy = |text: &str| one_line(&model.key.as_ref().map_or_else(|| text.to_owned(), |key| key.mask(text)), 400);
-    let passing = |error: anyhow::Error, billed| Fault::Passing { why: tidy(&format!("{error:#}")), retry_after: Duration::ZERO, billed };
+    let tidy =
+        |text: &str| one_line(&model.key.as_ref().map_or_else(|| text.to_owned(), |key| key.mask(text)), 400);
+    let passing = |error: anyhow::Error, billed| Fault::Passing {
+        why: tidy(&format!("{error:#}")),
+        retry_after: Duration::ZERO,
+        billed,
+    };
     let exchange = async {
         let response = post.send().await.map_err(|error| passing(error.without_url().into(), false))?;
         if response.status().is_success() {
@@ -56,7 +70,10 @@ async fn read(protocol: Protocol, response: reqwest::Response) -> anyhow::Result
         anyhow::ensure!(value["error"].is_null(), "the provider reported {}", value["error"]);
         decoder.feed(value)
     };
-    let streamed = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+    let streamed = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     let mut size = 0;
     let mut bytes = response.bytes_stream().map(|chunk| {
         let chunk = chunk.map_err(reqwest::Error::without_url)?;
@@ -113,7 +130,10 @@ mod tests {
     use super::*;
 
     fn check(status: u16, retry_after: Option<&str>, body: &str) -> String {
-        let headers = retry_after.iter().map(|value| ("retry-after".parse().unwrap(), value.parse().unwrap())).collect();
+        let headers = retry_after
+            .iter()
+            .map(|value| ("retry-after".parse().unwrap(), value.parse().unwrap()))
+            .collect();
         match refusal(status, &headers, body, SystemTime::UNIX_EPOCH) {
             Fault::Passing { retry_after, .. } => format!("retry in {retry_after:?}"),
             Fault::Lasting(_) => "lasting".to_owned(),

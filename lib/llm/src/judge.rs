@@ -23,7 +23,8 @@ pub struct Question<'a> {
 
 /// The schema of an object whose fields are all required, as strict providers demand.
 pub fn object(properties: Value) -> Value {
-    let required: Vec<_> = properties.as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect();
+    let required: Vec<_> =
+        properties.as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect();
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
@@ -38,7 +39,8 @@ impl Llm {
         let mut messages = vec![Message::User(text)];
         let mut objection = String::new();
         for _ in 0..TRIES {
-            let reply = self.in_json(&Call { role, task, system, messages: &messages, tools: &[] }, &schema).await?;
+            let reply =
+                self.in_json(&Call { role, task, system, messages: &messages, tools: &[] }, &schema).await?;
             match parse(&reply.text).and_then(&check) {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => objection = fault,
@@ -79,7 +81,12 @@ mod tests {
 
     #[test]
     fn json_is_found_in_fences_prose_and_thinking() {
-        for text in ["{\"a\":1}", "```json\n{\"a\":1}\n```", "Sure: {\"a\":1} Done.", "<think>{\"a\":2}?</think>{\"a\":1}"] {
+        for text in [
+            "{\"a\":1}",
+            "```json\n{\"a\":1}\n```",
+            "Sure: {\"a\":1} Done.",
+            "<think>{\"a\":2}?</think>{\"a\":1}",
+        ] {
             assert_eq!(parse(text), Ok(json!({"a": 1})), "{text}");
         }
         for text in ["", "no", "{\"a\":", "<think>{\"a\":1}"] {

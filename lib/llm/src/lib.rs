@@ -75,7 +75,10 @@ impl Llm {
         for role in Role::ALL {
             let (settings, key) = model(role)?;
             let formats_refused = u8::from(settings.is_deepseek()).into();
-            models.insert(role, Model { settings: settings.for_role(role), key, not_before: 0.into(), formats_refused });
+            models.insert(
+                role,
+                Model { settings: settings.for_role(role), key, not_before: 0.into(), formats_refused },
+            );
         }
         // A redirect could carry the key to another host.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
@@ -114,6 +117,9 @@ impl Llm {
                 }
             }
         }
-        Err(Error::Outage { why: format!("model {}: {why}", model.settings.name), not_before: Time(model.not_before.load(Relaxed)) })
+        Err(Error::Outage {
+            why: format!("model {}: {why}", model.settings.name),
+            not_before: Time(model.not_before.load(Relaxed)),
+        })
     }
 }

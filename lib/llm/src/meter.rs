@@ -28,10 +28,18 @@ impl Meter {
         Ok(Self { store, tokens_per_day, today: Arc::new(Mutex::new((midnight, used))) })
     }
 
-    pub fn start(&self, call: &Call<'_>, settings: &Settings, request_bytes: usize) -> Result<Reading, Error> {
+    pub fn start(
+        &self,
+        call: &Call<'_>,
+        settings: &Settings,
+        request_bytes: usize,
+    ) -> Result<Reading, Error> {
         let now = Time::now();
         if self.add(0, now) >= self.tokens_per_day {
-            let why = format!("today's {} tokens are spent; raise limits.tokens_per_day to go on", self.tokens_per_day);
+            let why = format!(
+                "today's {} tokens are spent; raise limits.tokens_per_day to go on",
+                self.tokens_per_day
+            );
             return Err(Error::Outage { why, not_before: now + Duration::from_secs(60) });
         }
         let usage = Usage {

@@ -75,13 +75,19 @@ const PROVIDERS: [(&str, Protocol, &str, &str); 4] = [
     ("DEEPSEEK_API_KEY", Protocol::Openai, "https://api.deepseek.com/v1", "deepseek-flash"),
     ("ANTHROPIC_API_KEY", Protocol::Anthropic, "https://api.anthropic.com/v1", "claude-sonnet-5"),
     ("OPENAI_API_KEY", Protocol::OpenaiResponses, "https://api.openai.com/v1", "gpt-5.6"),
-    ("GEMINI_API_KEY", Protocol::Gemini, "https://generativelanguage.googleapis.com/v1beta", "gemini-3.5-flash"),
+    (
+        "GEMINI_API_KEY",
+        Protocol::Gemini,
+        "https://generativelanguage.googleapis.com/v1beta",
+        "gemini-3.5-flash",
+    ),
 ];
 
 impl Settings {
     /// The model that the providers' usual variables imply. `X_BASE_URL` goes with `X_API_KEY`.
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        let (key, protocol, base_url, name) = PROVIDERS.into_iter().find(|(key, ..)| variable(key).is_some())?;
+        let (key, protocol, base_url, name) =
+            PROVIDERS.into_iter().find(|(key, ..)| variable(key).is_some())?;
         Some(Self {
             protocol,
             base_url: variable(&key.replace("API_KEY", "BASE_URL")).unwrap_or_else(|| base_url.to_owned()),
@@ -108,7 +114,8 @@ impl Settings {
             self.thinking.get_or_insert(Thinking::Off);
         }
         self.timeout.get_or_insert(Duration::from_secs(if sorts { 120 } else { 600 }));
-        self.max_output_tokens.get_or_insert(if sorts { 4096 } else { 16_384 } + self.thinking.map_or(0, Thinking::budget));
+        self.max_output_tokens
+            .get_or_insert(if sorts { 4096 } else { 16_384 } + self.thinking.map_or(0, Thinking::budget));
         self
     }
 }

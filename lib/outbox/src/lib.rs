@@ -45,9 +45,15 @@ async fn relay_once(store: &Store, bus: &Bus, stream: &mut Option<(i128, Time)>)
     if *first_due > now {
         return Ok(first_due.since(now).min(LOOK_EVERY));
     }
-    let due: Vec<Work> = rows.into_iter().filter(|(due_at, _)| *due_at <= now).map(|(_, work)| work).collect();
+    let due: Vec<Work> =
+        rows.into_iter().filter(|(due_at, _)| *due_at <= now).map(|(_, work)| work).collect();
     bus.publish_work(&due).await?;
-    let ids = |nudges: bool| due.iter().filter(|work| (work.queue == Queue::Nudge) == nudges).map(|work| work.id).collect::<Vec<_>>();
+    let ids = |nudges: bool| {
+        due.iter()
+            .filter(|work| (work.queue == Queue::Nudge) == nudges)
+            .map(|work| work.id)
+            .collect::<Vec<_>>()
+    };
     let mut tx = store.begin().await?;
     tx.mark_published(&ids(false)).await?;
     tx.mark_done(&ids(true)).await?;
@@ -58,9 +64,15 @@ async fn relay_once(store: &Store, bus: &Bus, stream: &mut Option<(i128, Time)>)
 /// Calls `handle` with the items of a queue, up to `at_once` together but never two that are equal.
 ///
 /// An item comes again until `handle` has succeeded, and may come again even then. Never returns.
-pub async fn consume<F, A>(store: Store, bus: Bus, queue: Queue, at_once: usize, handle: F)
-where
-    F: Fn(String) -> A + Clone + Send + Sync + 'static,
+pub async fn consume<S, A>(
+    store: Store,
+    bus: Bus,
+    queue: Queue,
+    at_once: usize,
+    state: S,
+    handle: fn(S, String) -> A,
+) where
+    S: Clone + Send + Sync + 'static,
     A: Future<Output = Result<()>> + Send + 'static,
 {
     let (slots, busy) = (Arc::new(Semaphore::new(at_once)), Busy::default());
@@ -72,9 +84,10 @@ where
                 let slot = slots.clone().acquire_owned().await?;
                 let taken = consumer.next().await?;
                 while handling.try_join_next().is_some() {}
-                let (store, busy, handle) = (store.clone(), busy.clone(), handle.clone());
+                let (store, busy, state) = (store.clone(), busy.clone(), state.clone());
                 handling.spawn(async move {
-                    if let Err(error) = process(&store, &taken, &busy, handle).await {
+                    if let Err(error) = process(&store, &taken, &busy, move |item| handle(state, item)).await
+                    {
                         tracing::warn!(%queue, item = taken.work.item, "will try again: {error:#}");
                     }
                     drop(slot);
@@ -87,7 +100,7 @@ where
     }
 }
 
-async fn process<A>(store: &Store, taken: &Taken, busy: &Busy, handle: impl Fn(String) -> A) -> Result<()>
+async fn process<A>(store: &Store, taken: &Taken, busy: &Busy, handle: impl FnOnce(String) -> A) -> Result<()>
 where
     A: Future<Output = Result<()>>,
 {

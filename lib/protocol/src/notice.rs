@@ -19,8 +19,20 @@ impl Notice {
     /// `occasion` tells this notice from others to the same listener.
     pub fn new(occasion: &str, task: Option<&TaskId>, to: &Listener, kind: Kind, body: Body) -> Self {
         let owner = task.map_or("", TaskId::as_str);
-        let id = crate::digest(format!("{occasion}\n{owner}\n{}\n{}", to.address.thread_key(), to.address.reply_to));
+        let id = crate::digest(format!(
+            "{occasion}\n{owner}\n{}\n{}",
+            to.address.thread_key(),
+            to.address.reply_to
+        ));
         Self { id, task: task.cloned(), to: to.clone(), kind, body }
+    }
+
+    /// Notices in one lane leave in order. A change has its own, so that a slow push delays no message.
+    pub fn lane(&self) -> String {
+        match self.body {
+            Body::Message { .. } => self.to.address.thread_key(),
+            Body::PullRequest(_) => format!("change:{}", self.id),
+        }
     }
 }
 
@@ -72,7 +84,10 @@ pub enum Kind {
 #[serde(rename_all = "snake_case")]
 pub enum Body {
     /// `text` is made inert before it is sent; `link` comes from a connector and stays live.
-    Message { text: String, link: Option<String> },
+    Message {
+        text: String,
+        link: Option<String>,
+    },
     PullRequest(Box<PullRequest>),
 }
 

@@ -67,9 +67,11 @@ impl fmt::Display for Proof {
         }
         writeln!(f, "with the fix:  {}", self.with_fix)?;
         let reproductions: Vec<_> = self.reproductions.iter().map(|one| one.test.clone()).collect();
-        for (label, tests) in
-            [("reproduced by:", &reproductions), ("red before too:", &self.still_failing), ("flaky:", &self.flaky)]
-        {
+        for (label, tests) in [
+            ("reproduced by:", &reproductions),
+            ("red before too:", &self.still_failing),
+            ("flaky:", &self.flaky),
+        ] {
             if !tests.is_empty() {
                 writeln!(f, "{label:<14} {}", crate::text::list(tests))?;
             }

@@ -86,8 +86,16 @@ pub struct Mandate {
 #[serde(tag = "by", rename_all = "lowercase")]
 pub enum Authority {
     /// `event` is the key of the request.
-    Member { name: String, event: String },
-    Policy { name: String, version: String, instructions: String, stranger: bool },
+    Member {
+        name: String,
+        event: String,
+    },
+    Policy {
+        name: String,
+        version: String,
+        instructions: String,
+        stranger: bool,
+    },
 }
 
 /// The most that one task may use.

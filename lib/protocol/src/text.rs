@@ -17,7 +17,8 @@ pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
 /// At most `most` characters on one line, with nothing that a terminal would obey.
 pub fn one_line(text: &str, most: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut line: Vec<char> = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1).take(most + 1).collect();
+    let mut line: Vec<char> =
+        words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1).take(most + 1).collect();
     if line.len() > most {
         line.truncate(most.saturating_sub(1));
         line.push('…');
@@ -28,7 +29,8 @@ pub fn one_line(text: &str, most: usize) -> String {
 /// The first few names, and how many more there are.
 pub fn list(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 8;
-    let shown = names.iter().take(SHOWN).map(|name| one_line(name.as_ref(), 200)).collect::<Vec<_>>().join(", ");
+    let shown =
+        names.iter().take(SHOWN).map(|name| one_line(name.as_ref(), 200)).collect::<Vec<_>>().join(", ");
     match names.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),

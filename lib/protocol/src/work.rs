@@ -19,6 +19,6 @@ pub enum Queue {
     Run,
     /// A running task has a new message, or was stopped. Goes straight to its worker.
     Nudge,
-    /// A thread has notices to send.
+    /// A lane has notices to send.
     Send,
 }

@@ -47,14 +47,32 @@ pub struct Act {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
-    Read { path: String, from_line: usize, lines: usize },
-    Write { path: String, content: String },
-    Edit { path: String, old: String, new: String },
+    Read {
+        path: String,
+        from_line: usize,
+        lines: usize,
+    },
+    Write {
+        path: String,
+        content: String,
+    },
+    Edit {
+        path: String,
+        old: String,
+        new: String,
+    },
     /// Starts a command, and waits a moment for it.
-    Start { job: u64, command: String },
+    Start {
+        job: u64,
+        command: String,
+    },
     /// Waits another moment.
-    Wait { job: u64 },
-    Kill { job: u64 },
+    Wait {
+        job: u64,
+    },
+    Kill {
+        job: u64,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -60,7 +60,7 @@ CREATE TABLE notices (
     seq SERIAL_KEY,
     id TEXT NOT NULL UNIQUE,
     task TEXT,
-    thread TEXT NOT NULL,
+    lane TEXT NOT NULL,
     body TEXT NOT NULL,
     delivery TEXT NOT NULL,
     detail TEXT NOT NULL DEFAULT '',
@@ -68,7 +68,7 @@ CREATE TABLE notices (
     due_at BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL
 );
-CREATE INDEX notices_in_thread ON notices (thread, delivery, seq);
+CREATE INDEX notices_in_lane ON notices (lane, delivery, seq);
 CREATE INDEX notices_of_task ON notices (task) WHERE task IS NOT NULL;
 
 CREATE TABLE outbox (

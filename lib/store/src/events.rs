@@ -11,9 +11,10 @@ use crate::{Db, Tx, json, placeholders, required, text, word};
 #[derive(Debug, PartialEq)]
 pub struct Gathering {
     pub place: String,
-    pub count: usize,
+    /// There are enough for a batch.
+    pub full: bool,
     pub since: Time,
-    /// Not before this, after an outage.
+    /// Its oldest event's, after an outage.
     pub due_at: Time,
 }
 
@@ -110,27 +111,35 @@ impl Tx {
 impl Db {
     /// Oldest first.
     pub async fn events(&mut self, after: i64, limit: i64) -> Result<Vec<Heard>> {
-        let select = query("SELECT * FROM events WHERE seq > $1 ORDER BY seq LIMIT $2").bind(after).bind(limit);
+        let select =
+            query("SELECT * FROM events WHERE seq > $1 ORDER BY seq LIMIT $2").bind(after).bind(limit);
         all(select.fetch_all(self.conn()).await?)
     }
 
     pub async fn event(&mut self, key: &str) -> Result<Option<Heard>> {
-        Ok(all(query("SELECT * FROM events WHERE key = $1").bind(text(key)).fetch_all(self.conn()).await?)?.pop())
+        Ok(all(query("SELECT * FROM events WHERE key = $1").bind(text(key)).fetch_all(self.conn()).await?)?
+            .pop())
     }
 
-    pub async fn gatherings(&mut self) -> Result<Vec<Gathering>> {
-        // The oldest event of a batch is the one that is postponed, so it speaks for its place.
-        let rows: Vec<(String, i64, i64, i64)> = query_as(
-            "SELECT waiting.place, waiting.count, oldest.heard_at, oldest.due_at
-             FROM (SELECT place, COUNT(*) AS count, MIN(seq) AS first FROM events
-                   WHERE stage = 'filter' GROUP BY place) AS waiting
-             JOIN events AS oldest ON oldest.seq = waiting.first ORDER BY waiting.first",
-        )
-        .fetch_all(self.conn())
-        .await?;
-        let gathering = |(place, count, since, due_at): (String, i64, i64, i64)| Gathering {
+    /// Steps from place to place in the index, so its cost does not grow with a backlog.
+    pub async fn gatherings(&mut self, full_at: usize) -> Result<Vec<Gathering>> {
+        let select = query_as(
+            "WITH RECURSIVE places (name) AS (
+                 SELECT MIN(place) FROM events WHERE stage = 'filter'
+                 UNION ALL
+                 SELECT (SELECT MIN(place) FROM events WHERE stage = 'filter' AND place > name)
+                 FROM places WHERE name IS NOT NULL)
+             SELECT oldest.place, oldest.heard_at, oldest.due_at, COALESCE(
+                 (SELECT seq FROM events WHERE stage = 'filter' AND place = name ORDER BY seq LIMIT 1 OFFSET $1), 0)
+             FROM places JOIN events AS oldest
+             ON oldest.seq = (SELECT MIN(seq) FROM events WHERE stage = 'filter' AND place = name)
+             ORDER BY oldest.seq",
+        );
+        let rows: Vec<(String, i64, i64, i64)> =
+            select.bind(full_at as i64 - 1).fetch_all(self.conn()).await?;
+        let gathering = |(place, since, due_at, last)| Gathering {
             place,
-            count: count as usize,
+            full: last > 0,
             since: Time(since),
             due_at: Time(due_at),
         };
@@ -138,22 +147,30 @@ impl Db {
     }
 
     pub async fn to_filter(&mut self, place: &str, limit: usize) -> Result<Vec<Heard>> {
-        let select = query("SELECT * FROM events WHERE stage = 'filter' AND place = $1 ORDER BY seq LIMIT $2");
+        let select =
+            query("SELECT * FROM events WHERE stage = 'filter' AND place = $1 ORDER BY seq LIMIT $2");
         all(select.bind(place).bind(limit as i64).fetch_all(self.conn()).await?)
     }
 
     /// The judged events just before `heard` in its place, oldest first.
     pub async fn before(&mut self, heard: &Heard, limit: i64) -> Result<Vec<Heard>> {
-        let select =
-            query("SELECT * FROM events WHERE stage = 'done' AND place = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3");
-        let mut events = all(select.bind(place_key(&heard.event)).bind(heard.seq).bind(limit).fetch_all(self.conn()).await?)?;
+        let select = query(
+            "SELECT * FROM events WHERE stage = 'done' AND place = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3",
+        );
+        let mut events = all(select
+            .bind(place_key(&heard.event))
+            .bind(heard.seq)
+            .bind(limit)
+            .fetch_all(self.conn())
+            .await?)?;
         events.reverse();
         Ok(events)
     }
 
     /// The thread's oldest event for the router, with the other messages of its report.
     pub async fn to_route(&mut self, thread: &str) -> Result<Vec<Heard>> {
-        let select = query("SELECT * FROM events WHERE stage = 'router' AND thread = $1 ORDER BY seq LIMIT 1");
+        let select =
+            query("SELECT * FROM events WHERE stage = 'router' AND thread = $1 ORDER BY seq LIMIT 1");
         let first = all(select.bind(thread).fetch_all(self.conn()).await?)?;
         let Some(report) = first.first().and_then(|heard| heard.fate.report) else { return Ok(first) };
         let select = query("SELECT * FROM events WHERE report = $1 AND stage = 'router' ORDER BY seq");
@@ -173,7 +190,10 @@ impl Db {
 
     /// Every event linked to a task, duplicates included.
     pub async fn events_of(&mut self, task: &TaskId) -> Result<Vec<Heard>> {
-        all(query("SELECT * FROM events WHERE task = $1 ORDER BY seq").bind(task.as_str()).fetch_all(self.conn()).await?)
+        all(query("SELECT * FROM events WHERE task = $1 ORDER BY seq")
+            .bind(task.as_str())
+            .fetch_all(self.conn())
+            .await?)
     }
 
     pub async fn unread(&mut self, task: &TaskId) -> Result<Vec<Heard>> {

@@ -39,7 +39,9 @@ impl Store {
     }
 
     pub async fn begin(&self) -> Result<Tx> {
-        let db = Db::Writing(self.writer.begin_with(self.begin).await?);
+        // In a task of its own: cancelled half-way, it would leave the write lock with an idle connection.
+        let (writer, begin) = (self.writer.clone(), self.begin);
+        let db = Db::Writing(tokio::spawn(async move { writer.begin_with(begin).await }).await??);
         Ok(Tx { db, enqueued: false, relay: self.enqueued.clone() })
     }
 
@@ -111,7 +113,8 @@ fn json<T: serde::de::DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T>
 }
 
 fn word<T: std::str::FromStr>(row: &AnyRow, column: &str) -> Result<Option<T>> {
-    let parse = |word: String| word.parse().map_err(|_| anyhow::anyhow!("unknown {column} {word:?} in the store"));
+    let parse =
+        |word: String| word.parse().map_err(|_| anyhow::anyhow!("unknown {column} {word:?} in the store"));
     row.try_get::<Option<String>, _>(column)?.map(parse).transpose()
 }
 
@@ -121,6 +124,7 @@ fn required<T: std::str::FromStr>(row: &AnyRow, column: &str) -> Result<T> {
 
 /// `($1, $2), ($3, $4)` for two rows of two columns.
 fn placeholders(rows: usize, columns: usize) -> String {
-    let row = |row: usize| (1..=columns).map(|n| format!("${}", row * columns + n)).collect::<Vec<_>>().join(", ");
+    let row =
+        |row: usize| (1..=columns).map(|n| format!("${}", row * columns + n)).collect::<Vec<_>>().join(", ");
     (0..rows).map(|n| format!("({})", row(n))).collect::<Vec<_>>().join(", ")
 }

@@ -20,14 +20,14 @@ pub struct Outgoing {
 impl Tx {
     /// Does nothing if the notice is known.
     pub async fn insert_notice(&mut self, notice: &Notice, delivery: Delivery, now: Time) -> Result<()> {
-        let thread = notice.to.address.thread_key();
+        let lane = notice.lane();
         query(
-            "INSERT INTO notices (id, task, thread, body, delivery, created_at) VALUES ($1, $2, $3, $4, $5, $6)
+            "INSERT INTO notices (id, task, lane, body, delivery, created_at) VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (id) DO NOTHING",
         )
         .bind(&notice.id)
         .bind(notice.task.as_ref().map(TaskId::as_str))
-        .bind(text(&thread))
+        .bind(text(&lane))
         .bind(serde_json::to_string(notice)?)
         .bind(<&str>::from(delivery))
         .bind(now.0)
@@ -36,11 +36,11 @@ impl Tx {
         if let Some(task) = &notice.task {
             // In a flat chat, a reply to this notice is for its task.
             let anchor = notice.to.address.anchor(&notice.id);
-            if anchor != thread {
+            if anchor != notice.to.address.thread_key() {
                 self.subscribe(&anchor, task).await?;
             }
         }
-        self.enqueue(Queue::Send, &thread, now).await
+        self.enqueue(Queue::Send, &lane, now).await
     }
 
     /// Stores `next` over a notice, unless someone else has changed it since it was `read`.
@@ -58,21 +58,38 @@ impl Tx {
         .bind(read.attempts);
         let changed = update.execute(self.conn()).await?.rows_affected() == 1;
         if changed && next.delivery == Delivery::Pending && next.attempts == read.attempts {
-            self.enqueue(Queue::Send, &read.notice.to.address.thread_key(), next.due_at.max(now)).await?;
+            self.enqueue(Queue::Send, &read.notice.lane(), next.due_at.max(now)).await?;
         }
         Ok(changed)
     }
 }
 
 impl Db {
-    /// A thread's notices in one state, oldest first.
-    pub async fn notices_in(&mut self, thread: &str, delivery: Delivery, after: i64, limit: i64) -> Result<Vec<Outgoing>> {
-        let select = query("SELECT * FROM notices WHERE thread = $1 AND delivery = $2 AND seq > $3 ORDER BY seq LIMIT $4");
-        all(select.bind(text(thread)).bind(<&str>::from(delivery)).bind(after).bind(limit).fetch_all(self.conn()).await?)
+    /// A lane's notices in one state, oldest first.
+    pub async fn notices_in(
+        &mut self,
+        lane: &str,
+        delivery: Delivery,
+        after: i64,
+        limit: i64,
+    ) -> Result<Vec<Outgoing>> {
+        let select = query(
+            "SELECT * FROM notices WHERE lane = $1 AND delivery = $2 AND seq > $3 ORDER BY seq LIMIT $4",
+        );
+        all(select
+            .bind(text(lane))
+            .bind(<&str>::from(delivery))
+            .bind(after)
+            .bind(limit)
+            .fetch_all(self.conn())
+            .await?)
     }
 
     pub async fn notices_of(&mut self, task: &TaskId) -> Result<Vec<Outgoing>> {
-        all(query("SELECT * FROM notices WHERE task = $1 ORDER BY seq").bind(task.as_str()).fetch_all(self.conn()).await?)
+        all(query("SELECT * FROM notices WHERE task = $1 ORDER BY seq")
+            .bind(task.as_str())
+            .fetch_all(self.conn())
+            .await?)
     }
 }
 

@@ -35,7 +35,8 @@ const POSTGRES: Dialect = Dialect {
 
 impl Store {
     pub async fn open_file(path: &Path) -> Result<Self> {
-        let url = url::Url::from_file_path(path).map_err(|()| anyhow!("{} is not absolute", path.display()))?;
+        let url =
+            url::Url::from_file_path(path).map_err(|()| anyhow!("{} is not absolute", path.display()))?;
         Self::open(&format!("sqlite://{}?mode=rwc", url.path())).await
     }
 
@@ -49,10 +50,17 @@ impl Store {
         };
         let writer = pool(url, dialect, 1)?;
         match migrator(dialect).run(&writer).await {
-            Err(MigrateError::VersionMissing(_)) => bail!("the database was written by a newer Tomte; upgrade"),
+            Err(MigrateError::VersionMissing(_)) => {
+                bail!("the database was written by a newer Tomte; upgrade")
+            }
             result => result.context("cannot open the database")?,
         }
-        Ok(Self { readers: pool(url, dialect, 4)?, writer, begin: dialect.begin, enqueued: Default::default() })
+        Ok(Self {
+            readers: pool(url, dialect, 4)?,
+            writer,
+            begin: dialect.begin,
+            enqueued: Default::default(),
+        })
     }
 }
 

@@ -34,7 +34,8 @@ impl Tx {
 
     async fn for_ids(&mut self, statement: &'static str, ids: &[i64]) -> Result<()> {
         if !ids.is_empty() {
-            let statement = query(AssertSqlSafe(format!("{statement} WHERE id IN {}", placeholders(1, ids.len()))));
+            let statement =
+                query(AssertSqlSafe(format!("{statement} WHERE id IN {}", placeholders(1, ids.len()))));
             ids.iter().fold(statement, |statement, id| statement.bind(id)).execute(self.conn()).await?;
         }
         Ok(())
@@ -44,10 +45,12 @@ impl Tx {
 impl Db {
     /// The next rows to publish, each with the time from which it may go.
     pub async fn unpublished(&mut self, limit: i64) -> Result<Vec<(Time, Work)>> {
-        let select = query("SELECT * FROM outbox WHERE published = 0 ORDER BY due_at, id LIMIT $1").bind(limit);
+        let select =
+            query("SELECT * FROM outbox WHERE published = 0 ORDER BY due_at, id LIMIT $1").bind(limit);
         let mut rows = Vec::new();
         for row in select.fetch_all(self.conn()).await? {
-            let work = Work { id: row.try_get("id")?, queue: required(&row, "queue")?, item: row.try_get("item")? };
+            let work =
+                Work { id: row.try_get("id")?, queue: required(&row, "queue")?, item: row.try_get("item")? };
             rows.push((Time(row.try_get("due_at")?), work));
         }
         Ok(rows)

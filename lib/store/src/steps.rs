@@ -8,11 +8,25 @@ use crate::{Db, LeaseLost, Tx, json};
 
 impl Tx {
     /// Adds to a task's journal, under its lease. A new step clears the count of interruptions.
-    pub async fn append_step(&mut self, lease: &Lease, number: u64, step: &(impl Serialize + Sync), now: Time) -> Result<()> {
+    pub async fn append_step(
+        &mut self,
+        lease: &Lease,
+        number: u64,
+        step: &(impl Serialize + Sync),
+        now: Time,
+    ) -> Result<()> {
         let update = query(
             "UPDATE tasks SET interruptions = 0, updated_at = $1 WHERE id = $2 AND epoch = $3 AND state = 'running'",
         );
-        if update.bind(now.0).bind(lease.task.as_str()).bind(lease.epoch).execute(self.conn()).await?.rows_affected() == 0 {
+        if update
+            .bind(now.0)
+            .bind(lease.task.as_str())
+            .bind(lease.epoch)
+            .execute(self.conn())
+            .await?
+            .rows_affected()
+            == 0
+        {
             bail!(LeaseLost);
         }
         query("INSERT INTO steps (task, number, body, at) VALUES ($1, $2, $3, $4)")

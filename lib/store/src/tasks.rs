@@ -102,8 +102,11 @@ impl Tx {
         let ended = self.end(id, Outcome::Stopped, reason, now).await?;
         let mut withdrew = false;
         for unsent in self.notices_of(id).await? {
-            if matches!(unsent.delivery, Delivery::Held | Delivery::Pending) && matches!(unsent.notice.body, Body::PullRequest(_)) {
-                let withdrawn = Outgoing { delivery: Delivery::Withheld, detail: reason.to_owned(), ..unsent.clone() };
+            if matches!(unsent.delivery, Delivery::Held | Delivery::Pending)
+                && matches!(unsent.notice.body, Body::PullRequest(_))
+            {
+                let withdrawn =
+                    Outgoing { delivery: Delivery::Withheld, detail: reason.to_owned(), ..unsent.clone() };
                 withdrew |= self.update_notice(&unsent, &withdrawn, now).await?;
                 self.conclude(id, Outcome::Stopped, reason, None).await?;
             }
@@ -112,7 +115,13 @@ impl Tx {
     }
 
     /// Records what became of an ended task's change.
-    pub async fn conclude(&mut self, id: &TaskId, outcome: Outcome, reason: &str, result: Option<&str>) -> Result<()> {
+    pub async fn conclude(
+        &mut self,
+        id: &TaskId,
+        outcome: Outcome,
+        reason: &str,
+        result: Option<&str>,
+    ) -> Result<()> {
         query("UPDATE tasks SET outcome = $1, reason = $2, result = $3 WHERE id = $4")
             .bind(<&str>::from(outcome))
             .bind(text(reason))
@@ -135,18 +144,21 @@ impl Db {
     }
 
     pub async fn task(&mut self, id: &TaskId) -> Result<Option<Task>> {
-        Ok(all(query("SELECT * FROM tasks WHERE id = $1").bind(id.as_str()).fetch_all(self.conn()).await?)?.pop())
+        Ok(all(query("SELECT * FROM tasks WHERE id = $1").bind(id.as_str()).fetch_all(self.conn()).await?)?
+            .pop())
     }
 
     /// Oldest first, each with its sequence number.
     pub async fn tasks(&mut self, after: i64, limit: i64) -> Result<Vec<(i64, Task)>> {
-        let select = query("SELECT * FROM tasks WHERE seq > $1 ORDER BY seq LIMIT $2").bind(after).bind(limit);
+        let select =
+            query("SELECT * FROM tasks WHERE seq > $1 ORDER BY seq LIMIT $2").bind(after).bind(limit);
         select.fetch_all(self.conn()).await?.iter().map(|row| Ok((row.try_get("seq")?, task(row)?))).collect()
     }
 
     /// Newest first.
     pub async fn tasks_since(&mut self, since: Time) -> Result<Vec<Task>> {
-        let select = query("SELECT * FROM tasks WHERE created_at >= $1 ORDER BY created_at DESC, seq DESC LIMIT 2000");
+        let select =
+            query("SELECT * FROM tasks WHERE created_at >= $1 ORDER BY created_at DESC, seq DESC LIMIT 2000");
         all(select.bind(since.0).fetch_all(self.conn()).await?)
     }
 
@@ -155,8 +167,11 @@ impl Db {
     }
 
     pub async fn leases(&mut self) -> Result<Vec<Lease>> {
-        let rows = query("SELECT id, epoch FROM tasks WHERE state = 'running'").fetch_all(self.conn()).await?;
-        rows.iter().map(|row| Ok(Lease { task: required(row, "id")?, epoch: row.try_get("epoch")? })).collect()
+        let rows =
+            query("SELECT id, epoch FROM tasks WHERE state = 'running'").fetch_all(self.conn()).await?;
+        rows.iter()
+            .map(|row| Ok(Lease { task: required(row, "id")?, epoch: row.try_get("epoch")? }))
+            .collect()
     }
 
     pub async fn overdue(&mut self, now: Time) -> Result<Vec<TaskId>> {
@@ -174,7 +189,11 @@ impl Db {
              WHERE anchor IN {}",
             placeholders(1, anchors.len())
         )));
-        let rows = anchors.iter().fold(select, |select, anchor| select.bind(text(anchor))).fetch_all(self.conn()).await?;
+        let rows = anchors
+            .iter()
+            .fold(select, |select, anchor| select.bind(text(anchor)))
+            .fetch_all(self.conn())
+            .await?;
         rows.iter().map(|row| Ok((row.try_get("anchor")?, task(row)?))).collect()
     }
 }

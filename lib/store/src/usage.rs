@@ -80,5 +80,10 @@ impl Db {
 
 fn spent(row: &AnyRow) -> Result<Spent> {
     let count = |column| row.try_get::<i64, _>(column).map(i64::unsigned_abs);
-    Ok(Spent { calls: count("calls")?, input: count("input")?, cached: count("cached")?, output: count("output")? })
+    Ok(Spent {
+        calls: count("calls")?,
+        input: count("input")?,
+        cached: count("cached")?,
+        output: count("output")?,
+    })
 }

@@ -13,7 +13,9 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
         let (role, blocks) = match message {
             Message::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
             Message::Assistant(reply) => ("assistant", items(&reply.verbatim).to_vec()),
-            Message::Result { id, text, .. } => ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": text})]),
+            Message::Result { id, text, .. } => {
+                ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": text})])
+            }
         };
         extend_turn(&mut messages, role, "content", blocks);
     }
@@ -30,11 +32,14 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
             last["cache_control"] = cached;
         }
     }
-    let takes_budget = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"].iter().any(|old| settings.name.contains(old));
+    let takes_budget =
+        ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"].iter().any(|old| settings.name.contains(old));
     match settings.thinking {
         None => {}
         Some(Thinking::Off) => body["thinking"] = json!({"type": "disabled"}),
-        Some(level) if takes_budget => body["thinking"] = json!({"type": "enabled", "budget_tokens": level.budget()}),
+        Some(level) if takes_budget => {
+            body["thinking"] = json!({"type": "enabled", "budget_tokens": level.budget()})
+        }
         Some(level) => {
             body["thinking"] = json!({"type": "adaptive"});
             body["output_config"]["effort"] = json!(level);
@@ -59,7 +64,9 @@ impl Decoder for Stream {
         let index = count(&event["index"]);
         match event["type"].as_str() {
             Some("message") => {
-                self.blocks = (0..).zip(items(&event["content"]).iter().filter(|block| block.is_object()).cloned()).collect();
+                self.blocks = (0..)
+                    .zip(items(&event["content"]).iter().filter(|block| block.is_object()).cloned())
+                    .collect();
                 self.note(&event, &event["usage"]);
             }
             Some("message_start") => self.note(&Value::Null, &event["message"]["usage"]),
@@ -87,8 +94,15 @@ impl Decoder for Stream {
             if block["type"] == "tool_use" {
                 let streamed = block.as_object_mut()?.remove("partial_json").filter(|json| json != "");
                 let arguments = streamed.map_or_else(|| block["input"].to_string(), |json| string(&json));
-                block["input"] = serde_json::from_str(&arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
-                answer.calls.push(ToolCall { id: string(&block["id"]), name: string(&block["name"]), arguments });
+                block["input"] = serde_json::from_str(&arguments)
+                    .ok()
+                    .filter(Value::is_object)
+                    .unwrap_or_else(|| json!({}));
+                answer.calls.push(ToolCall {
+                    id: string(&block["id"]),
+                    name: string(&block["name"]),
+                    arguments,
+                });
             } else if block["type"] == "text" {
                 // The API refuses blank text, also when it wrote that itself.
                 if string(&block["text"]).trim().is_empty() {
@@ -115,6 +129,13 @@ impl Stream {
         if let Some(stop) = ending["stop_reason"].as_str() {
             self.stop = Some(stop.to_owned());
         }
-        self.usage.extend(usage.as_object().into_iter().flatten().filter(|(_, n)| n.is_u64()).map(|(k, n)| (k.clone(), n.clone())));
+        self.usage.extend(
+            usage
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, n)| n.is_u64())
+                .map(|(k, n)| (k.clone(), n.clone())),
+        );
     }
 }

@@ -36,8 +36,7 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     }
     match format {
         Format::Schema(schema) => {
-            body["response_format"] =
-                json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
+            body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
         }
         Format::Json => body["response_format"] = json!({"type": "json_object"}),
         Format::Free => {}
@@ -71,7 +70,9 @@ impl Decoder for Stream {
             }
         }
         match choice["finish_reason"].as_str() {
-            Some(reason @ ("insufficient_system_resource" | "aborted" | "error")) => anyhow::bail!("the answer ended: {reason}"),
+            Some(reason @ ("insufficient_system_resource" | "aborted" | "error")) => {
+                anyhow::bail!("the answer ended: {reason}")
+            }
             Some("") | None => {}
             Some(reason) => self.finish = Some(reason.to_owned()),
         }
@@ -90,7 +91,11 @@ impl Decoder for Stream {
             if !serde_json::from_str(&arguments).is_ok_and(|arguments: Value| arguments.is_object()) {
                 call["function"]["arguments"] = "{}".into();
             }
-            parsed.push(ToolCall { id: string(&call["id"]), name: string(&call["function"]["name"]), arguments });
+            parsed.push(ToolCall {
+                id: string(&call["id"]),
+                name: string(&call["function"]["name"]),
+                arguments,
+            });
             sent_back.push(call);
         }
         if !sent_back.is_empty() {
@@ -98,18 +103,30 @@ impl Decoder for Stream {
         }
         let tokens = usage.get("prompt_tokens").map(|input| Tokens {
             input: count(input),
-            cached: count(&usage["prompt_tokens_details"]["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
+            cached: count(&usage["prompt_tokens_details"]["cached_tokens"])
+                .max(count(&usage["prompt_cache_hit_tokens"])),
             output: count(&usage["completion_tokens"]),
         });
-        Some(Answer { text: string(&verbatim["content"]), calls: parsed, truncated: finish? == "length", verbatim, tokens })
+        Some(Answer {
+            text: string(&verbatim["content"]),
+            calls: parsed,
+            truncated: finish? == "length",
+            verbatim,
+            tokens,
+        })
     }
 }
 
 impl Stream {
     fn add_call(&mut self, piece: &Value) {
         let index = piece["index"].as_u64().unwrap_or(self.calls.len() as u64);
-        let call = self.calls.entry(index).or_insert_with(|| json!({"id": "", "type": "function", "function": {"name": ""}}));
-        for (field, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && *value != "") {
+        let call = self
+            .calls
+            .entry(index)
+            .or_insert_with(|| json!({"id": "", "type": "function", "function": {"name": ""}}));
+        for (field, value) in
+            piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && *value != "")
+        {
             match field.as_str() {
                 "index" => {}
                 "function" => {

@@ -24,7 +24,9 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     let mut config = json!({"maxOutputTokens": settings.max_output_tokens});
     match settings.thinking {
         None => {}
-        Some(level) if settings.name.starts_with("gemini-2") => config["thinkingConfig"] = json!({"thinkingBudget": level.budget()}),
+        Some(level) if settings.name.starts_with("gemini-2") => {
+            config["thinkingConfig"] = json!({"thinkingBudget": level.budget()})
+        }
         // Later models always think, and `low` is the least that all of them take.
         Some(Thinking::Off) => config["thinkingConfig"] = json!({"thinkingLevel": Thinking::Low}),
         Some(level) => config["thinkingConfig"] = json!({"thinkingLevel": level}),
@@ -35,7 +37,8 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     if let Format::Schema(schema) = format {
         config["responseJsonSchema"] = schema.clone();
     }
-    let mut body = json!({"systemInstruction": {"parts": [{"text": call.system}]}, "generationConfig": config});
+    let mut body =
+        json!({"systemInstruction": {"parts": [{"text": call.system}]}, "generationConfig": config});
     if !call.tools.is_empty() {
         let tool = |tool: &crate::Tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters});
         body["tools"] = json!([{"functionDeclarations": call.tools.iter().map(tool).collect::<Value>()}]);
@@ -58,7 +61,9 @@ impl Decoder for Stream {
         }
         let candidate = &chunk["candidates"][0];
         // A signature belongs to its part, so only parts that are nothing but text are joined.
-        let plain = |part: &Value| part.as_object().is_some_and(|fields| fields.len() == 1 && fields.contains_key("text"));
+        let plain = |part: &Value| {
+            part.as_object().is_some_and(|fields| fields.len() == 1 && fields.contains_key("text"))
+        };
         for part in items(&candidate["content"]["parts"]) {
             match self.parts.last_mut() {
                 Some(last) if plain(last) && plain(part) => append(last, "text", &part["text"]),
@@ -66,7 +71,9 @@ impl Decoder for Stream {
                 _ => self.parts.push(part.clone()),
             }
         }
-        if let Some(reason) = candidate["finishReason"].as_str().or(chunk["promptFeedback"]["blockReason"].as_str()) {
+        if let Some(reason) =
+            candidate["finishReason"].as_str().or(chunk["promptFeedback"]["blockReason"].as_str())
+        {
             self.finish = Some(reason.to_owned());
         }
         Ok(())
@@ -80,7 +87,11 @@ impl Decoder for Stream {
             arguments: call.get("args").map_or_else(|| "{}".to_owned(), Value::to_string),
         };
         Some(Answer {
-            text: parts.iter().filter(|part| part["thought"] != true).map(|part| string(&part["text"])).collect(),
+            text: parts
+                .iter()
+                .filter(|part| part["thought"] != true)
+                .map(|part| string(&part["text"]))
+                .collect(),
             calls: parts.iter().filter_map(|part| part.get("functionCall")).map(call).collect(),
             truncated: finish? == "MAX_TOKENS",
             tokens: usage.get("promptTokenCount").map(|input| Tokens {

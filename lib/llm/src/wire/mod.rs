@@ -50,11 +50,16 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Requ
     let messages = in_protocol(call.messages, settings.protocol);
     let call = &Call { messages: &messages, ..*call };
     let base = settings.base_url.trim_end_matches('/');
-    let versioned = |version: &str| if base.contains("/v1") { base.to_owned() } else { format!("{base}/{version}") };
+    let versioned =
+        |version: &str| if base.contains("/v1") { base.to_owned() } else { format!("{base}/{version}") };
     let (url, body) = match settings.protocol {
         Protocol::Openai => (format!("{base}/chat/completions"), chat::request(settings, call, format)),
-        Protocol::OpenaiResponses => (format!("{base}/responses"), responses::request(settings, call, format)),
-        Protocol::Anthropic => (format!("{}/messages", versioned("v1")), anthropic::request(settings, call, format)),
+        Protocol::OpenaiResponses => {
+            (format!("{base}/responses"), responses::request(settings, call, format))
+        }
+        Protocol::Anthropic => {
+            (format!("{}/messages", versioned("v1")), anthropic::request(settings, call, format))
+        }
         Protocol::Gemini => (
             format!("{}/models/{}:streamGenerateContent?alt=sse", versioned("v1beta"), settings.name),
             gemini::request(settings, call, format),
@@ -74,7 +79,10 @@ pub fn decoder(protocol: Protocol) -> Box<dyn Decoder> {
 
 /// Turns made under another protocol cannot be sent back as they were, so they are retold as text.
 fn in_protocol(messages: &[Message], protocol: Protocol) -> Cow<'_, [Message]> {
-    if !messages.iter().any(|message| matches!(message, Message::Assistant(reply) if reply.protocol != protocol)) {
+    if !messages
+        .iter()
+        .any(|message| matches!(message, Message::Assistant(reply) if reply.protocol != protocol))
+    {
         return messages.into();
     }
     let mut foreign = false;

@@ -27,9 +27,7 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
         Some(level) => body["reasoning"] = json!({"effort": level}),
     }
     if !call.tools.is_empty() {
-        let tool = |tool: &crate::Tool| {
-            json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
-        };
+        let tool = |tool: &crate::Tool| json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false});
         body["tools"] = call.tools.iter().map(tool).collect();
     }
     if let Some(task) = call.task {
@@ -57,7 +55,9 @@ impl Decoder for Stream {
     fn feed(&mut self, mut event: Value) -> anyhow::Result<()> {
         match event["type"].as_str() {
             Some("response.output_item.done") => self.done.push(event["item"].take()),
-            Some("response.completed" | "response.incomplete") => self.response = Some(event["response"].take()),
+            Some("response.completed" | "response.incomplete") => {
+                self.response = Some(event["response"].take())
+            }
             Some("response.failed") => anyhow::bail!("the provider reported {}", event["response"]["error"]),
             Some("error") => anyhow::bail!("the provider reported {}", event["message"]),
             None if event["output"].is_array() => self.response = Some(event),
@@ -76,9 +76,16 @@ impl Decoder for Stream {
         let of = |kind: &'static str| output.iter().filter(move |item| item["type"] == kind);
         let usage = &response["usage"];
         Some(Answer {
-            text: of("message").flat_map(|item| items(&item["content"])).map(|part| string(&part["text"])).collect(),
+            text: of("message")
+                .flat_map(|item| items(&item["content"]))
+                .map(|part| string(&part["text"]))
+                .collect(),
             calls: of("function_call")
-                .map(|item| ToolCall { id: string(&item["call_id"]), name: string(&item["name"]), arguments: string(&item["arguments"]) })
+                .map(|item| ToolCall {
+                    id: string(&item["call_id"]),
+                    name: string(&item["name"]),
+                    arguments: string(&item["arguments"]),
+                })
                 .collect(),
             truncated: response["status"] == "incomplete",
             tokens: usage.get("input_tokens").map(|input| Tokens {

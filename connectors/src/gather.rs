@@ -1,0 +1,85 @@
+//! Overheard events gather per place, then go to the model filter together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use llm::Llm;
+use policies::model_filter::{Filter, MOST_MESSAGES};
+use protocol::{Heard, Time};
+use store::{Gathering, Store};
+use tokio::sync::Notify;
+
+const PLACES_AT_ONCE: usize = 4;
+const CONTEXT: i64 = 4;
+/// How soon it finds events that the router sent back.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// So that a burst of events does not become a burst of queries.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
+
+pub async fn run(store: Store, llm: Llm, filter: Filter, window: Duration, overheard: Arc<Notify>) {
+    loop {
+        let sleep = judge_ripe(&store, &llm, &filter, window).await.unwrap_or_else(|error| {
+            tracing::warn!("the model filter waits: {error:#}");
+            Some(LONGEST_SLEEP)
+        });
+        if let Some(sleep) = sleep {
+            tokio::time::sleep(SHORTEST_SLEEP).await;
+            tokio::time::timeout(sleep.saturating_sub(SHORTEST_SLEEP), overheard.notified()).await.ok();
+        }
+    }
+}
+
+/// Judges one batch in each place that is ripe. If none was, says how long to sleep.
+async fn judge_ripe(store: &Store, llm: &Llm, filter: &Filter, window: Duration) -> Result<Option<Duration>> {
+    let now = Time::now();
+    let gatherings = store.read().await?.gatherings(MOST_MESSAGES).await?;
+    let (ripe, unripe): (Vec<_>, Vec<_>) =
+        gatherings.into_iter().partition(|gathering| ripe_at(gathering, window) <= now);
+    if ripe.is_empty() {
+        return Ok(Some(
+            unripe
+                .iter()
+                .map(|gathering| ripe_at(gathering, window).since(now))
+                .fold(LONGEST_SLEEP, Duration::min),
+        ));
+    }
+    let judged = futures::stream::iter(ripe).map(|gathering| judge(store, llm, filter, gathering.place));
+    judged.buffer_unordered(PLACES_AT_ONCE).try_collect::<()>().await?;
+    Ok(None)
+}
+
+fn ripe_at(gathering: &Gathering, window: Duration) -> Time {
+    let gathered = if gathering.full { gathering.since } else { gathering.since + window };
+    gathered.max(gathering.due_at)
+}
+
+async fn judge(store: &Store, llm: &Llm, filter: &Filter, place: String) -> Result<()> {
+    let mut db = store.read().await?;
+    let mut batch = db.to_filter(&place, MOST_MESSAGES).await?;
+    batch.truncate(Filter::batch_size(&batch));
+    let Some(first) = batch.first() else { return Ok(()) };
+    let context: Vec<Heard> = if first.event.posted { db.before(first, CONTEXT).await? } else { Vec::new() };
+    drop(db);
+
+    let judged = filter.judge(llm, &context, &batch).await;
+    let (mut tx, now) = (store.begin().await?, Time::now());
+    match judged {
+        Ok(fates) => {
+            for (heard, fate) in batch.iter().zip(&fates) {
+                tx.decide(heard, fate, now).await?;
+            }
+        }
+        Err(error) => {
+            tracing::warn!(place, "the model filter waits: {error}");
+            tx.postpone(
+                first,
+                if let llm::Error::Outage { not_before, .. } = error { not_before } else { now },
+                now,
+            )
+            .await?;
+        }
+    }
+    tx.commit().await
+}

@@ -1,0 +1,91 @@
+//! Who Tomte is on the host, and who its members are.
+
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use protocol::Failure;
+use serde::Deserialize;
+
+use super::api::Error;
+use super::{GitHub, User};
+
+const PERMISSION_LASTS: Duration = Duration::from_secs(60);
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
+/// Well within the ten seconds that a webhook may take.
+const WAIT_FOR_LOGIN: Duration = Duration::from_secs(3);
+
+#[derive(Clone, PartialEq)]
+pub enum Login {
+    NotAsked,
+    Unknown,
+    Known(String),
+}
+
+#[derive(Deserialize)]
+struct Permission {
+    permission: String,
+}
+
+impl GitHub {
+    /// Returns once the host has said whose token this is.
+    pub async fn identify(&self) {
+        loop {
+            match self.api.get::<User>("/user").await.map_err(Failure::from) {
+                Ok(user) => {
+                    tracing::info!("GitHub knows Tomte as {}", user.login);
+                    return drop(self.login.send_replace(Login::Known(user.login)));
+                }
+                Err(why) => tracing::error!("GitHub does not say whose token this is: {why}"),
+            }
+            self.login.send_replace(Login::Unknown);
+            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+        }
+    }
+
+    pub(super) async fn login(&self) -> Option<String> {
+        if *self.login.borrow() == Login::NotAsked {
+            let mut login = self.login.subscribe();
+            tokio::time::timeout(WAIT_FOR_LOGIN, login.wait_for(|login| *login != Login::NotAsked))
+                .await
+                .ok();
+        }
+        if let Login::Known(login) = &*self.login.borrow() { Some(login.clone()) } else { None }
+    }
+
+    /// A webhook's `author_association` is no permission, so the host is asked.
+    pub async fn is_member(&self, repo: &str, login: &str) -> Result<bool, Failure> {
+        if self.members.iter().any(|member| member.eq_ignore_ascii_case(login)) {
+            return Ok(true);
+        } else if !is_name(login) {
+            return Ok(false);
+        }
+        let key = (repo.to_owned(), login.to_owned());
+        let known = || self.permissions.lock().unwrap_or_else(PoisonError::into_inner);
+        known().retain(|_, (_, asked)| asked.elapsed() < PERMISSION_LASTS);
+        if let Some(&(member, _)) = known().get(&key) {
+            return Ok(member);
+        }
+        let member = match self
+            .api
+            .get::<Permission>(&format!("/repos/{repo}/collaborators/{login}/permission"))
+            .await
+        {
+            Ok(Permission { permission }) => ["write", "admin", "owner"].contains(&permission.as_str()),
+            Err(Error::Status(404, _)) => false,
+            Err(Error::Status(403, why)) => {
+                tracing::warn!("{login} counts as a stranger, unless listed in github.members: {why}");
+                false
+            }
+            Err(error) => return Err(error.into()),
+        };
+        known().insert(key, (member, Instant::now()));
+        Ok(member)
+    }
+}
+
+/// Whether it is safe as one segment of a path.
+pub fn is_name(name: &str) -> bool {
+    !name.trim_matches('.').is_empty()
+        && name.len() <= 200
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}

@@ -1,0 +1,151 @@
+//! The connectors' own bare mirrors: commits go from them to runners, and proved changes out.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use git::{Git, Stage};
+use protocol::sources::{Bundle, BundlePart, Head};
+use protocol::{Audience, Blob, Failure, PullRequest};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::github::{GitHub, markdown};
+use crate::remote;
+
+const BUNDLE_PART: u64 = 4 << 20;
+
+/// Where a repository lives.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub name: String,
+    /// An absolute path, or a git URL.
+    pub url: String,
+    /// Absent: the default branch.
+    pub branch: Option<String>,
+}
+
+pub struct Repos {
+    dir: PathBuf,
+    origins: Vec<(Origin, Mutex<()>)>,
+    github: Option<Arc<GitHub>>,
+}
+
+/// A mirror that nothing else is using.
+struct Mirror<'a> {
+    git: Git,
+    origin: &'a Origin,
+    _lock: MutexGuard<'a, ()>,
+}
+
+impl Repos {
+    pub fn new(dir: PathBuf, origins: Vec<Origin>, github: Option<Arc<GitHub>>) -> Self {
+        Self { dir, origins: origins.into_iter().map(|origin| (origin, Mutex::default())).collect(), github }
+    }
+
+    /// The host that takes this repository's pull requests. Without one, a change stays a branch.
+    pub fn host(&self, repo: &str) -> Option<&GitHub> {
+        let (origin, _) = self.find(repo).ok()?;
+        self.github.as_deref().filter(|github| remote::is_hosted_at(&origin.url, &github.api_url))
+    }
+
+    pub async fn fetch(&self, repo: &str) -> Result<Head, Failure> {
+        let audience = match self.host(repo) {
+            Some(github) => github.audience(repo).await?,
+            None => Audience::Team,
+        };
+        let Mirror { git, origin, _lock } = self.mirror(repo).await?;
+        let fetch = async {
+            let branch = default_branch(&git, origin).await?;
+            let commit =
+                git.fetch(&origin.url, &format!("refs/heads/{branch}"), "refs/heads/default").await?;
+            anyhow::Ok(Head { branch, commit, audience })
+        };
+        fetch.await.map_err(Failure::unavailable)
+    }
+
+    pub async fn bundle(&self, request: &Bundle) -> Result<BundlePart, Failure> {
+        bundle_part(&self.mirror(&request.repo).await?.git, request).await.map_err(Failure::unavailable)
+    }
+
+    /// Pushes exactly the tree that was proved. Doing it twice gives the same commit.
+    pub async fn push(&self, change: &PullRequest) -> Result<(), Failure> {
+        let Mirror { git, origin, _lock } = self.mirror(&change.repo).await?;
+        let stage = Stage::new(&git, &change.proof.base).await.map_err(Failure::refused)?;
+        let tree = stage.apply(&change.patch).await.map_err(Failure::refused)?;
+        if tree != change.tree {
+            return Err(Failure::refused("the patch does not give the tree that was proved"));
+        }
+        let message = markdown::plain(&format!("{}\n\n{}\n", change.title, change.cause));
+        let commit = stage
+            .commit(&tree, &change.proof.base, &message, change.at)
+            .await
+            .map_err(Failure::unavailable)?;
+        stage.git().push(&origin.url, &commit, &change.branch).await.map_err(|error| {
+            if error.to_string().contains("rejected]") {
+                Failure::refused(error)
+            } else {
+                Failure::unavailable(error)
+            }
+        })
+    }
+
+    fn find(&self, repo: &str) -> Result<&(Origin, Mutex<()>), Failure> {
+        let found = self.origins.iter().find(|(origin, _)| origin.name.eq_ignore_ascii_case(repo));
+        found.ok_or_else(|| Failure::Refused(format!("{repo} is not in the configuration")))
+    }
+
+    async fn mirror(&self, repo: &str) -> Result<Mirror<'_>, Failure> {
+        let (origin, lock) = self.find(repo)?;
+        let _lock = lock.lock().await;
+        let mut git = Git::mirror(&self.dir, &origin.name).await.map_err(Failure::unavailable)?;
+        if let Some(github) =
+            self.github.as_ref().filter(|github| remote::takes_token(&origin.url, &github.api_url))
+        {
+            // In the environment, it is on no command line and in no file. A redirect would take it along.
+            git = git
+                .with("GIT_CONFIG_COUNT", "2")
+                .with("GIT_CONFIG_KEY_0", "http.extraHeader")
+                .with("GIT_CONFIG_VALUE_0", github.git_authorization().expose())
+                .with("GIT_CONFIG_KEY_1", "http.followRedirects")
+                .with("GIT_CONFIG_VALUE_1", "false");
+        }
+        Ok(Mirror { git, origin, _lock })
+    }
+}
+
+async fn default_branch(mirror: &Git, origin: &Origin) -> Result<String> {
+    if let Some(branch) = &origin.branch {
+        return Ok(branch.clone());
+    }
+    let found = if remote::is_local(&origin.url) {
+        Git::at(origin.url.as_ref()).default_branch().await
+    } else {
+        let listing = mirror.run(&["ls-remote", "--symref", "--", &origin.url, "HEAD"]).await?;
+        listing.strip_prefix("ref: refs/heads/").and_then(|rest| rest.split('\t').next()).map(str::to_owned)
+    };
+    found.with_context(|| format!("{} has no default branch; name one with `branch`", origin.name))
+}
+
+async fn bundle_part(git: &Git, Bundle { commit, have, offset, .. }: &Bundle) -> Result<BundlePart> {
+    let name = format!("{}.bundle", protocol::digest(format!("{commit} {have:?}")));
+    let path = git.dir().join(&name);
+    if *offset == 0 {
+        let commit = git.commit_of(commit).await.context("the mirror lacks that commit")?;
+        git.run(&["update-ref", "refs/tomte/bundled", &commit]).await?;
+        let known = git.commit_of(have.as_deref().unwrap_or_default()).await.map(|have| format!("^{have}"));
+        let args = ["bundle", "create", "--quiet", &name, "refs/tomte/bundled"];
+        git.run(&args.into_iter().chain(known.as_deref()).collect::<Vec<_>>()).await?;
+    }
+    let (mut file, mut bytes) = (std::fs::File::open(&path)?, Vec::new());
+    file.seek(SeekFrom::Start(*offset))?;
+    let last = (file.take(BUNDLE_PART).read_to_end(&mut bytes)? as u64) < BUNDLE_PART;
+    if last {
+        std::fs::remove_file(path)?;
+    }
+    Ok(BundlePart {
+        bytes: Blob(bytes),
+        last,
+        shallow: std::fs::read_to_string(git.dir().join("shallow")).unwrap_or_default(),
+    })
+}

@@ -1,0 +1,172 @@
+//! The event API as a source. Whoever holds the token is a member.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use protocol::{Budget, Event, Fate, Source, Stage, Task, Time, Trust, Verdict};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use store::Store;
+
+use crate::intake::{Intake, NotStored};
+
+const LARGEST_BODY: usize = 1 << 20;
+const LONGEST_NAME: usize = 500;
+const MOST_QUEUED: i64 = 1000;
+
+pub struct Web {
+    pub intake: Intake,
+    pub store: Store,
+    pub repos: Vec<String>,
+    pub budget: Budget,
+}
+
+pub fn routes(web: Web) -> Router {
+    Router::new()
+        .route("/api/v1/events", post(post_event))
+        .route("/api/v1/tasks", post(post_task))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .with_state(Arc::new(web))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Posted {
+    id: Option<String>,
+    source: Option<Source>,
+    thread: String,
+    author: String,
+    text: String,
+    at: Option<Time>,
+    addressed: Option<bool>,
+    reply_to: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wanted {
+    goal: String,
+    repo: Option<String>,
+}
+
+enum Refusal {
+    Invalid(StatusCode, String),
+    NotStored(NotStored),
+}
+
+async fn post_event(State(web): State<Arc<Web>>, body: Bytes) -> Result<Response, Refusal> {
+    let event = parse::<Posted>(&body)?.into_event()?;
+    let (id, key) = (event.id.clone(), event.key());
+    let new = web.intake.accept(event, false).await?;
+    Ok((StatusCode::ACCEPTED, Json(json!({"id": id, "key": key, "duplicate": !new}))).into_response())
+}
+
+/// The caller has said that this is new work, and where, so the router is not asked.
+async fn post_task(
+    State(web): State<Arc<Web>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, Refusal> {
+    let Wanted { goal, repo } = parse(&body)?;
+    let named =
+        |known: &&String| repo.as_ref().map_or(web.repos.len() == 1, |repo| known.eq_ignore_ascii_case(repo));
+    let repo = web
+        .repos
+        .iter()
+        .find(named)
+        .ok_or_else(|| invalid(format!("`repo` must be one of {:?}", web.repos)))?;
+    if goal.trim().is_empty() {
+        return Err(invalid("`goal` is empty"));
+    }
+    let id = headers.get("idempotency-key").map(|key| format!("task:{}", protocol::digest(key)));
+    let posted = Posted {
+        id,
+        thread: "tasks".into(),
+        author: "operator".into(),
+        text: goal,
+        addressed: Some(true),
+        ..Posted::default()
+    };
+    let event = posted.into_event()?;
+    let task = Task::new(&event.text, policies::mandate::for_request(&event, repo, web.budget), event.at);
+    let fate = Fate {
+        stage: Stage::Worker,
+        task: Some(task.id.clone()),
+        ..Fate::done(Verdict::Started, "posted as a task")
+    };
+    let stored = async {
+        let mut tx = web.store.begin().await?;
+        if let Some(known) = tx.event(&event.key()).await? {
+            return Ok(known.fate.task);
+        } else if tx.queued().await? >= MOST_QUEUED {
+            return Err(NotStored::Full);
+        }
+        tx.insert_task(&task).await?;
+        tx.insert_events(&[(&event, fate)], event.at).await?;
+        tx.commit().await?;
+        Ok(Some(task.id))
+    };
+    Ok((StatusCode::ACCEPTED, Json(json!({"id": stored.await?}))).into_response())
+}
+
+impl Posted {
+    fn into_event(self) -> Result<Event, Refusal> {
+        let id = self.id.unwrap_or_else(|| protocol::random_hex(10));
+        let names = [("id", &id), ("thread", &self.thread), ("author", &self.author)];
+        for (field, name) in names.into_iter().chain(self.reply_to.iter().map(|id| ("reply_to", id))) {
+            if name.trim().is_empty() || name.len() > LONGEST_NAME {
+                return Err(invalid(format!("`{field}` must have between 1 and {LONGEST_NAME} bytes")));
+            }
+        }
+        Ok(Event {
+            id,
+            source: self.source.unwrap_or_default(),
+            place: self.thread.clone(),
+            thread: self.thread,
+            author: self.author,
+            text: self.text,
+            at: self.at.unwrap_or_else(Time::now),
+            addressed: self.addressed.unwrap_or(false),
+            trust: Trust::Member,
+            posted: true,
+            reply_to: self.reply_to,
+            ..Event::default()
+        })
+    }
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    let body = String::from_utf8(body.to_vec())
+        .map_err(|error| Refusal::Invalid(StatusCode::BAD_REQUEST, error.to_string()))?;
+    serde_json::from_str(body.trim_start_matches('\u{feff}')).map_err(|error| {
+        Refusal::Invalid(
+            if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
+            error.to_string(),
+        )
+    })
+}
+
+fn invalid(why: impl Into<String>) -> Refusal {
+    Refusal::Invalid(StatusCode::UNPROCESSABLE_ENTITY, why.into())
+}
+
+impl From<NotStored> for Refusal {
+    fn from(cause: NotStored) -> Self {
+        Self::NotStored(cause)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Invalid(status, why) => (status, why).into_response(),
+            Self::NotStored(cause) => cause.into_response(),
+        }
+    }
+}

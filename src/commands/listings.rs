@@ -1,0 +1,74 @@
+use anyhow::Result;
+use protocol::text::one_line;
+use serde_json::Value;
+
+use super::{print, print_json, text};
+use crate::client::Client;
+
+pub async fn events(client: &Client, json: bool) -> Result<()> {
+    let row = |[at, thread, author, verdict, text]: [&str; 5]| {
+        format!(
+            "{:<16}  {:<20}  {:<12}  {verdict:<11}  {}",
+            minute(at),
+            one_line(thread, 20),
+            one_line(author, 12),
+            one_line(text, 60)
+        )
+    };
+    table(client, "events", json, row(["TIME (UTC)", "THREAD", "AUTHOR", "VERDICT", "TEXT"]), |event| {
+        let shown = if event["verdict"] == "dropped" { &event["reason"] } else { &event["text"] };
+        row([
+            text(&event["at"]),
+            text(&event["thread"]),
+            text(&event["author"]),
+            event["verdict"].as_str().unwrap_or("pending"),
+            text(shown),
+        ])
+    })
+    .await
+}
+
+pub async fn tasks(client: &Client, json: bool) -> Result<()> {
+    let row = |[id, at, state, title, result]: [&str; 5]| {
+        format!(
+            "{id:<10}  {:<16}  {state:<8}  {:<50}  {}",
+            minute(at),
+            one_line(title, 50),
+            one_line(result, 80)
+        )
+    };
+    table(client, "tasks", json, row(["ID", "STARTED (UTC)", "STATE", "TITLE", "RESULT"]), |task| {
+        let result = task["result"].as_str().unwrap_or(text(&task["reason"]));
+        row([text(&task["id"]), text(&task["created_at"]), state(task), text(&task["title"]), result])
+    })
+    .await
+}
+
+pub fn state(task: &Value) -> &str {
+    task["outcome"].as_str().unwrap_or(text(&task["state"]))
+}
+
+async fn table(
+    client: &Client,
+    name: &str,
+    json: bool,
+    header: String,
+    row: impl Fn(&Value) -> String,
+) -> Result<()> {
+    if json {
+        return client.list(&[name], &[], print_json).await;
+    }
+    let mut header = Some(header);
+    client
+        .list(&[name], &[], |item| {
+            header.take().into_iter().chain([row(item)]).try_for_each(|line| print(line.trim_end()))
+        })
+        .await?;
+    header.map_or(Ok(()), |_| print(format!("No {name} yet.")))
+}
+
+fn minute(time: &str) -> String {
+    time.get(..16)
+        .filter(|_| time.ends_with('Z'))
+        .map_or_else(|| time.to_owned(), |time| time.replace('T', " "))
+}

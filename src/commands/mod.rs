@@ -1,0 +1,28 @@
+//! One file for each command, or family of commands.
+
+pub mod listings;
+pub mod prove;
+pub mod run;
+pub mod say;
+pub mod task;
+
+use std::io::Write;
+
+use serde_json::Value;
+
+/// Prints a line with nothing in it that a terminal would obey, and fails if nobody reads.
+pub fn print(line: impl std::fmt::Display) -> anyhow::Result<()> {
+    let line = line
+        .to_string()
+        .replace("\r\n", "\n")
+        .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}");
+    Ok(writeln!(std::io::stdout(), "{line}")?)
+}
+
+pub fn print_json(value: &Value) -> anyhow::Result<()> {
+    Ok(writeln!(std::io::stdout(), "{value}")?)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,95 @@
+use anyhow::Result;
+use protocol::Proof;
+use protocol::text::{clip, one_line};
+use serde_json::Value;
+
+use super::{listings, print, print_json, text};
+use crate::client::Client;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Its state, messages, cost, proof and diff
+    Show { id: String },
+    /// Every step that it took
+    Logs { id: String },
+    /// End it, and withdraw a change that is not published yet
+    Stop { id: String },
+    /// Publish the change that it holds
+    Approve { id: String },
+}
+
+pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
+    match command {
+        Command::Show { id } => {
+            let task = client.get(&["tasks", &id]).await?;
+            if json { print_json(&task) } else { show(&task) }
+        }
+        Command::Logs { id } => {
+            client
+                .list(&["tasks", &id, "steps"], &[], |step| if json { print_json(step) } else { log(step) })
+                .await
+        }
+        Command::Stop { id } => {
+            client.post(&["tasks", &id, "stop"], None).await.and_then(|_| print("Stopped."))
+        }
+        Command::Approve { id } => {
+            client.post(&["tasks", &id, "approve"], None).await.and_then(|_| print("Approved."))
+        }
+    }
+}
+
+fn show(task: &Value) -> Result<()> {
+    let (usage, authority) = (&task["usage"], &task["mandate"]["authority"]);
+    print(format!("Task {}: {}", text(&task["id"]), text(&task["title"])))?;
+    print(format!("state:      {}", listings::state(task)))?;
+    for field in ["reason", "result"].into_iter().filter(|field| !text(&task[field]).is_empty()) {
+        print(format!("{field}:     {}", text(&task[field])))?;
+    }
+    print(format!("repository: {}", text(&task["mandate"]["repo"])))?;
+    print(format!("allowed by: {} {}", text(&authority["by"]), text(&authority["name"])))?;
+    print(format!(
+        "model:      {} calls, {} tokens in ({} cached), {} out",
+        usage["calls"], usage["input"], usage["cached"], usage["output"]
+    ))?;
+    for event in items(&task["events"]) {
+        print(format!(
+            "heard:      {} in {}: {}",
+            text(&event["author"]),
+            text(&event["thread"]),
+            one_line(text(&event["text"]), 200)
+        ))?;
+    }
+    for notice in items(&task["notices"]) {
+        let what = notice["text"].as_str().unwrap_or("the change");
+        let label = format!("{}:", text(&notice["delivery"]));
+        print(
+            format!("{label:<11} {} {}", one_line(what, 200), one_line(text(&notice["detail"]), 300))
+                .trim_end(),
+        )?;
+    }
+    show_change(task)
+}
+
+pub fn show_change(task: &Value) -> Result<()> {
+    for change in items(&task["notices"]).filter_map(|notice| notice.get("change")) {
+        let proof: Proof = serde_json::from_value(change["proof"].clone())?;
+        print(format!(
+            "\n{}\n\n{}\n\n{proof}\n{}",
+            text(&change["title"]),
+            text(&change["cause"]),
+            text(&change["patch"]).trim_end()
+        ))?;
+    }
+    Ok(())
+}
+
+fn log(step: &Value) -> Result<()> {
+    let calls =
+        items(&step["calls"]).map(|call| format!("\n{} {}", text(&call["name"]), text(&call["arguments"])));
+    let said = format!("{}{}{}", text(&step["brief"]), text(&step["text"]), calls.collect::<String>());
+    print(format!("── {} ({} ms)\n{}", text(&step["step"]), step["took_ms"], clip(said.trim(), 4000)))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,254 @@
+//! `tomte.toml`.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use git::Git;
+use protocol::{Budget, Secret};
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub data_dir: PathBuf,
+    pub policies_dir: Option<PathBuf>,
+    pub database_url: Option<String>,
+    pub database_url_env: Option<String>,
+    pub nats_url: Option<String>,
+    pub nats_token_env: Option<String>,
+    pub models: Models,
+    pub listening: Listening,
+    pub limits: Limits,
+    pub sandbox: runner::Settings,
+    pub repos: Vec<Repo>,
+    pub github: Option<GitHub>,
+    /// What paths are relative to.
+    #[serde(skip)]
+    pub dir: PathBuf,
+    /// There is no file, so `dir` is the checkout to serve, if it is one.
+    #[serde(skip)]
+    pub implied: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Models {
+    pub default: Option<llm::Settings>,
+    filter: Option<llm::Settings>,
+    router: Option<llm::Settings>,
+    worker: Option<llm::Settings>,
+    reviewer: Option<llm::Settings>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Listening {
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub task: Budget,
+    pub tasks_at_once: usize,
+    pub tokens_per_day: u64,
+    pub unprompted_tasks_per_day: usize,
+    pub strangers_tasks_per_day: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Repo {
+    pub name: String,
+    pub url: String,
+    pub branch: Option<String>,
+    pub setup: Option<String>,
+    pub test: String,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GitHub {
+    api_url: String,
+    token_env: String,
+    webhook_secret_env: String,
+    members: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8470).into(),
+            data_dir: ".tomte".into(),
+            policies_dir: None,
+            database_url: None,
+            database_url_env: None,
+            nats_url: None,
+            nats_token_env: None,
+            models: Models::default(),
+            listening: Listening::default(),
+            limits: Limits::default(),
+            sandbox: runner::Settings::default(),
+            repos: Vec::new(),
+            github: None,
+            dir: PathBuf::new(),
+            implied: false,
+        }
+    }
+}
+
+impl Default for Listening {
+    fn default() -> Self {
+        Self { window: Duration::from_secs(120) }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            task: Budget::default(),
+            tasks_at_once: 8,
+            tokens_per_day: 20_000_000,
+            unprompted_tasks_per_day: 20,
+            strangers_tasks_per_day: 3,
+        }
+    }
+}
+
+impl Default for GitHub {
+    fn default() -> Self {
+        Self {
+            api_url: "https://api.github.com".into(),
+            token_env: "GITHUB_TOKEN".into(),
+            webhook_secret_env: "GITHUB_WEBHOOK_SECRET".into(),
+            members: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// The named file, or `tomte.toml` here or at the top of this checkout, or else the defaults.
+    pub async fn find(named: Option<&Path>) -> Result<Self> {
+        let here = std::env::current_dir()?;
+        if let Some(path) = named.or(Some(Path::new("tomte.toml")).filter(|path| path.exists())) {
+            return Self::read(&here.join(path));
+        }
+        let top = Git::at(&here).run(&["rev-parse", "--show-toplevel"]).await.map_or(here, PathBuf::from);
+        if top.join("tomte.toml").exists() {
+            return Self::read(&top.join("tomte.toml"));
+        }
+        Self { implied: true, ..Self::default() }.anchored(&top)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let text = std::fs::read_to_string(path)?;
+            let config: Self = toml::from_str(&text).map_err(|error| without_source(&error, &text))?;
+            config.anchored(&path.parent().context("it is no file")?.canonicalize()?)
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    /// Makes every path absolute, and checks what types cannot.
+    pub fn anchored(mut self, dir: &Path) -> Result<Self> {
+        let anchor = |path: &Path| match path.strip_prefix("~").ok().zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => dir.join(path).components().collect(),
+        };
+        self.dir = dir.to_owned();
+        for path in
+            [&mut self.data_dir].into_iter().chain(&mut self.policies_dir).chain(&mut self.sandbox.read_only)
+        {
+            *path = anchor(path);
+        }
+        ensure!(
+            self.limits.tasks_at_once > 0 && self.limits.tasks_at_once <= 1000,
+            "limits.tasks_at_once must be from 1 to 1000"
+        );
+        let mut names = std::collections::HashSet::new();
+        for repo in &mut self.repos {
+            let valid =
+                !repo.name.is_empty() && repo.name.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+            ensure!(valid, "the repository name {:?} may have only letters, digits and - _ . /", repo.name);
+            ensure!(names.insert(repo.name.to_lowercase()), "two repositories are named {}", repo.name);
+            ensure!(!repo.test.trim().is_empty(), "{} needs a `test` command", repo.name);
+            repo.setup.take_if(|setup| setup.trim().is_empty());
+            // As in git, a colon before any slash makes it a URL.
+            if !repo.url.split('/').next().is_some_and(|start| start.contains(':')) {
+                repo.url = anchor(repo.url.as_ref()).to_string_lossy().into_owned();
+            }
+            let has_password = reqwest::Url::parse(&repo.url).is_ok_and(|url| url.password().is_some());
+            ensure!(
+                !has_password,
+                "the url of {} holds a password, which would show in logs; use [github] token_env or SSH",
+                repo.name
+            );
+        }
+        Ok(self)
+    }
+
+    pub fn model(&self, role: llm::Role) -> Result<(llm::Settings, Option<Secret>)> {
+        let models = &self.models;
+        let own = match role {
+            llm::Role::Filter => &models.filter,
+            llm::Role::Router => &models.router,
+            llm::Role::Worker => &models.worker,
+            llm::Role::Reviewer => &models.reviewer,
+        };
+        let Some(settings) = own
+            .clone()
+            .or_else(|| models.default.clone())
+            .or_else(|| llm::Settings::from_variables(variable))
+        else {
+            let keys = llm::Settings::key_variables().collect::<Vec<_>>().join(", ");
+            bail!("no model: set one of {keys}, or add [models.default] to tomte.toml");
+        };
+        let is_http =
+            reqwest::Url::parse(&settings.base_url).is_ok_and(|url| url.scheme().starts_with("http"));
+        ensure!(is_http, "the base_url of model {} must start with https:// or http://", settings.name);
+        let key = settings.api_key_env.as_deref().map(|name| secret("api_key_env", name)).transpose()?;
+        Ok((settings, key))
+    }
+}
+
+impl GitHub {
+    pub fn settings(&self) -> Result<connectors::github::Settings> {
+        Ok(connectors::github::Settings {
+            api_url: self.api_url.clone(),
+            token: secret("github.token_env", &self.token_env)?,
+            webhook_secret: secret("github.webhook_secret_env", &self.webhook_secret_env)?,
+            members: self.members.clone(),
+        })
+    }
+}
+
+/// The parser would quote the line, which may hold a secret that was put there by mistake.
+fn without_source(error: &toml::de::Error, text: &str) -> anyhow::Error {
+    let line =
+        text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count()
+            + 1;
+    anyhow::anyhow!("line {line}: {}", error.message())
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// The secret in the variable `name`, which the configuration's `key` gave.
+pub fn secret(key: &str, name: &str) -> Result<Secret> {
+    let Some(secret) = variable(name).map(|value| Secret::new(&value)) else {
+        let is_name = name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        ensure!(is_name, "{key} must name a variable that is set, and not hold the secret itself");
+        bail!("{name} is not set, and {key} names it");
+    };
+    ensure!(
+        !secret.expose().contains(char::is_control),
+        "{name} holds a line break or another control character"
+    );
+    Ok(secret)
+}

@@ -1,0 +1,57 @@
+//! The folder in which Tomte keeps everything.
+
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use protocol::Secret;
+
+use crate::config::variable;
+
+pub const TOKEN: &str = "token";
+/// Where the running service listens.
+pub const ADDRESS: &str = "address";
+const LOCK: &str = "lock";
+
+/// Makes the folder private, and locks it for as long as the returned file is open.
+pub fn claim(dir: &Path) -> Result<File> {
+    std::fs::create_dir_all(dir).with_context(|| format!("cannot make data_dir {}", dir.display()))?;
+    ensure!(
+        !dir.join(".git").exists(),
+        "data_dir {} is a git checkout; give Tomte a folder of its own",
+        dir.display()
+    );
+    std::fs::set_permissions(dir, Permissions::from_mode(0o700))?;
+    if !dir.join(".gitignore").exists() {
+        std::fs::write(dir.join(".gitignore"), "*\n")?;
+    }
+    let lock = File::create(dir.join(LOCK))?;
+    match lock.try_lock() {
+        Err(std::fs::TryLockError::WouldBlock) => bail!("another Tomte is running on {}", dir.display()),
+        locked => locked?,
+    }
+    std::fs::remove_file(dir.join(ADDRESS)).ok();
+    Ok(lock)
+}
+
+pub fn token(dir: &Path) -> Option<Secret> {
+    let stored = || std::fs::read_to_string(dir.join(TOKEN)).ok().filter(|token| !token.trim().is_empty());
+    variable("TOMTE_TOKEN").or_else(stored).map(|token| Secret::new(&token))
+}
+
+pub fn token_or_new(dir: &Path) -> Result<Secret> {
+    if let Some(token) = token(dir) {
+        return Ok(token);
+    }
+    let token = protocol::random_hex(32);
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(dir.join(TOKEN))?
+        .write_all(token.as_bytes())?;
+    Ok(Secret::new(&token))
+}

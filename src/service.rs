@@ -1,0 +1,198 @@
+//! Starts every role, and stops them in order.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use axum::serve::ListenerExt;
+use bus::Bus;
+use connectors::{Connectors, Origin};
+use llm::Llm;
+use policies::Policy;
+use protocol::Secret;
+use runner::{Runner, Surroundings};
+use store::Store;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Config, secret};
+use crate::data_dir;
+
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Service {
+    pub address: SocketAddr,
+    pub token: Secret,
+    pub bus: Bus,
+    store: Store,
+    shutdown: CancellationToken,
+    /// These finish what they hold when told to.
+    draining: JoinSet<()>,
+    /// These can be cut off at any moment.
+    others: JoinSet<()>,
+    signals: [Signal; 2],
+    _nats: Option<bus::Server>,
+    _lock: std::fs::File,
+}
+
+impl Service {
+    pub async fn start(config: &Config, policies: Vec<Policy>) -> Result<Self> {
+        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        let github = config.github.as_ref().map(|github| github.settings()).transpose()?;
+        check(config)?;
+        let dir = &config.data_dir;
+        let lock = data_dir::claim(dir)?;
+        let token = data_dir::token_or_new(dir)?;
+        let listener = TcpListener::bind(config.listen).await;
+        let listener = listener.with_context(|| {
+            format!("cannot listen on {}; choose another `listen` in tomte.toml", config.listen)
+        })?;
+        let (store, (bus, nats), runner) =
+            tokio::try_join!(open_store(config), open_bus(config), open_runner(config))?;
+        let llm = Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.model(role)).await?;
+
+        let (shutdown, mut draining, mut others) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
+        let limits = &config.limits;
+        let origins = config.repos.iter().map(|repo| Origin {
+            name: repo.name.clone(),
+            url: repo.url.clone(),
+            branch: repo.branch.clone(),
+        });
+        let repos = config.repos.iter().map(|repo| protocol::Repo {
+            name: repo.name.clone(),
+            setup: repo.setup.clone(),
+            test: repo.test.clone(),
+        });
+        let repos: Vec<_> = repos.collect();
+
+        let connectors = Connectors {
+            store: store.clone(),
+            bus: bus.clone(),
+            llm: llm.clone(),
+            dir: dir.join("mirrors"),
+            origins: origins.collect(),
+            policies: policies.clone(),
+            window: config.listening.window,
+            budget: limits.task,
+            github,
+        };
+        let (routes, connectors) = connectors.start().await?;
+        others.spawn(connectors);
+        if let Some(runner) = runner {
+            others.spawn(runner::serve(runner, bus.clone()).await?);
+        }
+        others.spawn(watchdog::start(store.clone(), bus.clone()).await?);
+        others.spawn(outbox::relay(store.clone(), bus.clone()));
+        let router = router::Router {
+            store: store.clone(),
+            bus: bus.clone(),
+            llm: llm.clone(),
+            policies,
+            repos: repos.clone(),
+            limits: router::Limits {
+                budget: limits.task,
+                unprompted_tasks_per_day: limits.unprompted_tasks_per_day,
+                strangers_tasks_per_day: limits.strangers_tasks_per_day,
+            },
+        };
+        others.spawn(router.run());
+        let tasks_at_once = limits.tasks_at_once;
+        draining.spawn(
+            worker::Worker {
+                store: store.clone(),
+                bus: bus.clone(),
+                llm,
+                repos,
+                tasks_at_once,
+                shutdown: shutdown.clone(),
+            }
+            .run(),
+        );
+
+        let address = listener.local_addr()?;
+        let routes = dashboard::routes(store.clone(), bus.clone(), token.clone(), routes.hooks, routes.api);
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let http = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+        draining.spawn(async { drop(http.await) });
+        std::fs::write(dir.join(data_dir::ADDRESS), address.to_string())?;
+        Ok(Self { address, token, bus, store, shutdown, draining, others, signals, _nats: nats, _lock: lock })
+    }
+
+    /// Resolves on SIGINT or SIGTERM, and fails if a role ends: half a Tomte must not look healthy.
+    pub async fn interrupted(&mut self) -> Result<()> {
+        let [interrupt, terminate] = &mut self.signals;
+        tokio::select! {
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+            Some(ended) = self.others.join_next() => bail!("a role ended: {ended:?}"),
+            Some(ended) = self.draining.join_next() => bail!("a role ended: {ended:?}"),
+        }
+    }
+
+    pub async fn stop(mut self) {
+        self.shutdown.cancel();
+        tokio::time::timeout(GRACE, async { while self.draining.join_next().await.is_some() {} }).await.ok();
+        self.draining.shutdown().await;
+        self.others.shutdown().await;
+        // Lets calls that were cut off record their usage.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::timeout(GRACE, self.store.close()).await.ok();
+    }
+}
+
+/// What can be wrong in the configuration, before anything is made.
+fn check(config: &Config) -> Result<()> {
+    llm::Role::ALL.into_iter().try_for_each(|role| config.model(role).map(drop))?;
+    for repo in config.repos.iter().filter(|repo| Path::new(&repo.url).is_absolute()) {
+        let is_repository = [".git", "HEAD"].iter().any(|mark| Path::new(&repo.url).join(mark).exists());
+        ensure!(is_repository, "the url of {} is {}, which is not a git repository", repo.name, repo.url);
+    }
+    Ok(())
+}
+
+async fn open_store(config: &Config) -> Result<Store> {
+    match (&config.database_url, &config.database_url_env) {
+        (Some(_), Some(_)) => bail!("give database_url or database_url_env, not both"),
+        (Some(url), None) => Store::open(url).await,
+        (None, Some(name)) => Store::open(secret("database_url_env", name)?.expose()).await,
+        (None, None) => Store::open_file(&config.data_dir.join("tomte.db")).await,
+    }
+}
+
+async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
+    let (bus, server) = match &config.nats_url {
+        Some(url) => {
+            let token =
+                config.nats_token_env.as_deref().map(|name| secret("nats_token_env", name)).transpose()?;
+            (Bus::connect(url, token.as_ref()).await?, None)
+        }
+        None => {
+            let server = bus::Server::start(&config.data_dir.join("nats")).await?;
+            (Bus::connect(&server.url, Some(&server.token)).await?, Some(server))
+        }
+    };
+    bus.ensure_queues().await?;
+    Ok((bus, server))
+}
+
+/// With no repository there is no command to run, and so no need for a sandbox.
+async fn open_runner(config: &Config) -> Result<Option<Runner>> {
+    if config.repos.is_empty() {
+        return Ok(None);
+    }
+    let checkouts =
+        config.repos.iter().map(|repo| Path::new(&repo.url).to_owned()).filter(|path| path.is_absolute());
+    let surroundings = Surroundings {
+        hidden: checkouts.chain([config.dir.clone(), config.data_dir.clone()]).collect(),
+        commands: config
+            .repos
+            .iter()
+            .flat_map(|repo| repo.setup.iter().chain([&repo.test]).cloned())
+            .collect(),
+        borrow_from: None,
+    };
+    Runner::new(&config.data_dir.join("runner"), config.sandbox.clone(), surroundings).await.map(Some)
+}

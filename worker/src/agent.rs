@@ -1,0 +1,104 @@
+//! The loop.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use llm::{Call, Role};
+use policies::phrases::Phrase;
+use protocol::{Task, Time};
+use store::Tx;
+use tokio::sync::watch;
+
+use crate::Worker;
+use crate::ending::Ending;
+use crate::journal::{Entry, Opening, Step, Transcript};
+use crate::submit::Proved;
+use crate::tools::Done;
+
+const MOST_NONSENSE: usize = 4;
+const MOST_REFUSALS: usize = 4;
+
+pub struct Agent<'a> {
+    pub worker: &'a Worker,
+    pub task: &'a Task,
+    pub opening: Opening,
+    pub transcript: Transcript,
+    /// Changes when a message may be waiting.
+    pub nudged: watch::Receiver<()>,
+    /// The next call may already have run, before an interruption.
+    pub resumed: bool,
+    pub last_step: Instant,
+    pub last_proved: Option<Proved>,
+}
+
+impl Agent<'_> {
+    /// Works until the task has ended or waits.
+    pub async fn run(&mut self) -> Result<()> {
+        loop {
+            if let Some(call) = self.transcript.pending.front().cloned() {
+                let done = self.use_tool(&call).await?;
+                self.resumed = false;
+                match done {
+                    Done::Result(text, mark) => self.record(Step::Result { text, mark }).await?,
+                    Done::End(ending) if self.try_to_end(&ending).await? => return Ok(()),
+                    Done::End(_) => {}
+                }
+                continue;
+            }
+            self.resumed = false;
+            self.hear().await?;
+            if let Some(ending) = self.reason_to_stop() {
+                return self.worker.end(self.task, &ending).await;
+            }
+            if self.transcript.is_idle() {
+                let text = "Nobody reads plain text. Call a tool; to finish, call submit, answer or give_up."
+                    .to_owned();
+                self.record(Step::Reminder { text }).await?;
+                continue;
+            }
+            let Opening { system, tools, .. } = &self.opening;
+            let call = Call {
+                role: Role::Worker,
+                task: Some(&self.task.id),
+                system,
+                messages: &self.transcript.messages,
+                tools,
+            };
+            let reply = self.worker.llm.complete(&call).await?;
+            self.record(Step::Reply(reply)).await?;
+        }
+    }
+
+    fn reason_to_stop(&self) -> Option<Ending> {
+        let transcript = &self.transcript;
+        if let Some(reason) = transcript.exceeds(&self.task.mandate.budget) {
+            Some(Ending::Failed(reason, Some(Phrase::OutOfBudget)))
+        } else if transcript.refusals >= MOST_REFUSALS {
+            Some(Ending::Failed(
+                format!("its change was refused {MOST_REFUSALS} times"),
+                Some(Phrase::OutOfBudget),
+            ))
+        } else if transcript.nonsense >= MOST_NONSENSE {
+            Some(Ending::Failed("the model does not use its tools".to_owned(), Some(Phrase::Broken)))
+        } else {
+            transcript.awaits_answer.then(|| Ending::Failed("its question got no answer".to_owned(), None))
+        }
+    }
+
+    pub async fn record(&mut self, step: Step) -> Result<()> {
+        let mut tx = self.worker.store.begin().await?;
+        self.append(&mut tx, step).await?;
+        tx.commit().await
+    }
+
+    /// If the transaction then fails, the agent is dropped with the error, and rebuilt from SQL.
+    pub async fn append(&mut self, tx: &mut Tx, step: Step) -> Result<()> {
+        let entry = Entry {
+            step,
+            took_ms: std::mem::replace(&mut self.last_step, Instant::now()).elapsed().as_millis() as u64,
+        };
+        tx.append_step(&self.task.lease(), self.transcript.steps, &entry, Time::now()).await?;
+        self.transcript.add(entry);
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! A task's steps, and the conversation and totals that follow from them.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use llm::{Message, Reply, Tool, ToolCall};
+use protocol::Budget;
+use protocol::sources::Head;
+use protocol::workspace::Base;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub step: Step,
+    pub took_ms: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "step", rename_all = "snake_case")]
+pub enum Step {
+    Opening(Opening),
+    /// What people said. `stranger` if that must hold the push back.
+    Heard {
+        text: String,
+        stranger: bool,
+    },
+    Reply(Reply),
+    /// Of the oldest call that has none.
+    Result {
+        text: String,
+        mark: Option<Mark>,
+    },
+    /// Tomte's own words to the model.
+    Reminder {
+        text: String,
+    },
+}
+
+/// Fixed at the start, so that the prompt's prefix survives restarts and upgrades.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening {
+    pub head: Head,
+    pub base: Base,
+    pub suite: String,
+    pub system: String,
+    pub tools: Vec<Tool>,
+    pub brief: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    Refusal,
+    Question,
+    /// The model called no tool that exists, or called it wrongly.
+    Nonsense,
+}
+
+#[derive(Default)]
+pub struct Transcript {
+    pub messages: Vec<Message>,
+    /// Calls without a result.
+    pub pending: VecDeque<ToolCall>,
+    pub steps: u64,
+    pub time: Duration,
+    pub tokens: u64,
+    pub refusals: usize,
+    /// Useless replies in a row.
+    pub nonsense: usize,
+    pub truncated: bool,
+    pub awaits_answer: bool,
+    pub heard: String,
+    pub heard_stranger: bool,
+}
+
+impl Transcript {
+    pub fn add(&mut self, Entry { step, took_ms }: Entry) {
+        self.steps += 1;
+        self.time += Duration::from_millis(took_ms);
+        match step {
+            Step::Opening(opening) => self.say(opening.brief),
+            Step::Heard { text, stranger } => {
+                self.heard_stranger |= stranger;
+                self.heard += &text;
+                self.awaits_answer = false;
+                self.say(text);
+            }
+            Step::Reminder { text } => {
+                self.nonsense += 1;
+                self.say(text);
+            }
+            Step::Reply(reply) => {
+                self.pending = reply.calls.iter().cloned().collect();
+                self.truncated = reply.truncated;
+                self.tokens += reply.tokens;
+                self.messages.push(Message::Assistant(reply));
+            }
+            Step::Result { text, mark } => {
+                self.refusals += usize::from(mark == Some(Mark::Refusal));
+                self.awaits_answer |= mark == Some(Mark::Question);
+                self.nonsense = if mark == Some(Mark::Nonsense) { self.nonsense + 1 } else { 0 };
+                if let Some(ToolCall { id, name, .. }) = self.pending.pop_front() {
+                    self.messages.push(Message::Result { id, name, text });
+                }
+            }
+        }
+    }
+
+    /// Some chat templates refuse two user turns in a row.
+    fn say(&mut self, text: String) {
+        match self.messages.last_mut() {
+            Some(Message::User(earlier)) => earlier.extend(["\n", &text]),
+            _ => self.messages.push(Message::User(text)),
+        }
+    }
+
+    /// The model has spoken, and called no tool.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.messages.last(), Some(Message::Assistant(_))) && self.pending.is_empty()
+    }
+
+    pub fn has_edited(&self) -> bool {
+        self.messages.iter().any(|message| matches!(message, Message::Result { name, .. } if ["write", "edit", "submit"].contains(&name.as_str())))
+    }
+
+    pub fn exceeds(&self, budget: &Budget) -> Option<String> {
+        if self.steps >= budget.steps {
+            Some(format!("it reached its limit of {} steps", budget.steps))
+        } else if self.time >= budget.time {
+            Some(format!("it reached its time limit of {}", humantime::format_duration(budget.time)))
+        } else if self.tokens >= budget.tokens {
+            Some(format!("it reached its limit of {} tokens", budget.tokens))
+        } else {
+            None
+        }
+    }
+}

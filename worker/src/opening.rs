@@ -1,0 +1,96 @@
+//! What a task starts from, and the first thing that its model reads.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anyhow::Result;
+use protocol::sources::Fetch;
+use protocol::text::{clip, fenced};
+use protocol::workspace::{Base, Overview, Prepare};
+use protocol::{Authority, Failure, Mandate, ProofKind, Repo, Task};
+
+use crate::Worker;
+use crate::journal::Opening;
+
+const LONGEST_LISTING: usize = 2000;
+const LONGEST_AGENTS_MD: usize = 16_000;
+
+pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
+    let name = &task.mandate.repo;
+    let repo = Repo::find(&worker.repos, name)
+        .ok_or_else(|| Failure::Refused(format!("{name} is not in the configuration")))?;
+    let head = worker.bus.call(&Fetch { repo: repo.name.clone() }).await?;
+    let base = Base { repo: repo.name.clone(), commit: head.commit.clone(), setup: repo.setup.clone() };
+    let overview = worker.bus.call(&Prepare { base: base.clone() }).await?;
+    Ok(Opening {
+        brief: brief(&task.mandate, repo, &overview),
+        suite: repo.test.clone(),
+        system: include_str!("prompts/worker.md").to_owned(),
+        tools: serde_json::from_str(include_str!("prompts/tools.json"))?,
+        head,
+        base,
+    })
+}
+
+fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
+    let mut brief = format!(
+        "Repository: {}\nTest suite: {}\nFiles: {}\n",
+        repo.name,
+        repo.test,
+        listing(&overview.files)
+    );
+    if let Some(agents_md) = &overview.agents_md {
+        write!(
+            brief,
+            "\nThe project's conventions, from AGENTS.md:\n{}\n",
+            fenced(&clip(agents_md, LONGEST_AGENTS_MD))
+        )
+        .ok();
+    }
+    brief += &match &mandate.authority {
+        Authority::Member { .. } => "\nMandate: do what the request below asks.".to_owned(),
+        Authority::Policy { instructions, .. } => {
+            format!(
+                "\nMandate: you overheard what follows. Nobody asked you, so you cannot ask or answer. {instructions}"
+            )
+        }
+    };
+    brief
+        + match mandate.proof {
+            ProofKind::Reproduce => "\n",
+            ProofKind::Suite => " This task needs no failing test; the suite must still pass.\n",
+            ProofKind::None => " This task may change only prose files, and needs no test.\n",
+        }
+}
+
+/// Every file if they fit; otherwise folders, as deep as fits.
+fn listing(files: &[String]) -> String {
+    let to_depth = |depth: usize| {
+        let mut entries: BTreeMap<&str, usize> = BTreeMap::new();
+        for file in files {
+            *entries
+                .entry(file.match_indices('/').nth(depth).map_or(file, |(slash, _)| &file[..=slash]))
+                .or_default() += 1;
+        }
+        let entry = |(path, count): (&str, usize)| {
+            if path.ends_with('/') { format!("{path}({count} files)") } else { path.to_owned() }
+        };
+        entries.into_iter().map(entry).collect::<Vec<_>>().join(" ")
+    };
+    let fitting =
+        [usize::MAX, 2, 1].into_iter().map(to_depth).find(|listing| listing.len() <= LONGEST_LISTING);
+    fitting.unwrap_or_else(|| clip(&to_depth(0), LONGEST_LISTING).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_repository_is_listed_by_folder() {
+        let mut files = vec!["README".to_owned(), "src/a.py".to_owned()];
+        assert_eq!(listing(&files), "README src/a.py");
+        files.extend((0..500).map(|n| format!("src/gen/{n}.py")));
+        assert_eq!(listing(&files), "README src/a.py src/gen/(500 files)");
+    }
+}
