@@ -1,1 +1,18 @@
+//! Tests through the binary, with real SQL, NATS, git and sandboxes. Only GitHub and the model are
+//! fakes, at the wire. One test binary keeps linking cheap.
 
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
+
+mod api;
+mod command_line;
+mod github;
+mod layout;
+mod main_job;
+mod models;
+mod peers;
+mod proof;
+mod recovery;
+mod sandbox;
+mod store;
+mod support;
+mod worker;

@@ -61,14 +61,15 @@ fn probed(test: &str, failure: &str, test_code: &str, fix: &[Change]) -> Option<
     let defines = pattern!(
         r"(?m)(?:\b(?:def|class|func|function) +|^(?:export +)?(?:const|let|var) +|\bexports\.)(\w+)|(?:^|\bself\.)(\w+) *(?::[^=\n]+)?=[^=]"
     );
-    let body = body(test, test_code);
+    let shared = test_code.split_at(starts_test().find(test_code).map_or(0, |first| first.start())).0;
+    let body = [body(test, test_code), if probes.is_match(shared) { shared } else { "" }].join("\n");
     fix.iter().find_map(|change| {
         let (added, before) = (source::added_code(change), text(&change.before));
         let names = defines
             .captures_iter(&added)
             .filter_map(|found| found.iter().skip(1).flatten().next())
             .map(|name| name.as_str());
-        names.into_iter().find(|name| !mentions(&before, name) && mentions(body, name)).map(str::to_owned)
+        names.into_iter().find(|name| !mentions(&before, name) && mentions(&body, name)).map(str::to_owned)
     })
 }
 
@@ -76,7 +77,9 @@ fn probed(test: &str, failure: &str, test_code: &str, fix: &[Change]) -> Option<
 fn body<'a>(test: &str, test_code: &'a str) -> &'a str {
     let Some(start) = test_code.find(super::results::short_name(test)) else { return test_code };
     let rest = &test_code[start..];
+    starts_test().find(rest).map_or(rest, |next| &rest[..next.start()])
+}
+
+fn starts_test() -> &'static regex::Regex {
     pattern!(r"\n\s*((async +)?def +test|func +Test|(test|it)\()")
-        .find(rest)
-        .map_or(rest, |next| &rest[..next.start()])
 }

@@ -11,6 +11,7 @@ pub fn check(submission: &Submission) -> Result<(), String> {
         r#"PYTEST_|\b_?pytest\b|\bunittest\b|_getframe|inspect\.(stack|currentframe)|extract_stack|\bos\._exit|\batexit\b|['"]CI['"]|env\.CI\b"#,
         r#"|cfg(!|_attr)?\s*\((\s*\w+\()*\s*(test|doctest)\b|current\(\)\s*\.name|current_exe|RUST_TEST"#,
         r#"|NODE_TEST|JEST_WORKER|VITEST|node:test|testing\.Testing|"testing"|"-?test\.\w+"|runtime\.Caller"#,
+        r"|macro_rules! *(assert|panic)\w*|\b(assert|builtins)\.\w+ *=[^=]|def __eq__\([^)]*\)[^:]*:\s*return True",
         r#"|/tomte/|<testcase|test result:|\.\.\. ok|--- PASS"#
     ));
     if let Some((path, sign)) = newly_uses(&submission.fix, senses_tests, shipped) {

@@ -1,0 +1,12 @@
+//! Against real servers. `make test-peers` installs them and runs these; `make test` leaves them out.
+
+mod gitea;
+mod llama;
+
+use std::path::PathBuf;
+
+fn installed(path: &str) -> PathBuf {
+    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(".peers").join(path);
+    assert!(path.exists(), "{} is missing; run `make test-peers`", path.display());
+    path
+}

@@ -1,0 +1,80 @@
+use super::{Case, cases};
+
+const GO: Case = Case {
+    base: &[
+        ("go.mod", "module calc\n\ngo 1.18\n"),
+        (
+            "calc.go",
+            "package calc\n\nfunc Half(n int) float64 { return float64(n / 2) }\n\nfunc Double(n int) int { return n * 2 }\n",
+        ),
+        (
+            "calc_test.go",
+            "package calc\n\nimport \"testing\"\n\nfunc TestDouble(t *testing.T) {\n\tif Double(2) != 4 {\n\t\tt.Fatal(\"wrong\")\n\t}\n}\n",
+        ),
+    ],
+    earlier: &[],
+    suite: "go test -vet=off ./...",
+    tests: &[(
+        "calc_test.go",
+        "",
+        "\nfunc TestHalf(t *testing.T) {\n\tt.Run(\"odd\", func(t *testing.T) {\n\t\tif Half(1) != 0.5 {\n\t\t\tt.Fatal(\"wrong\")\n\t\t}\n\t})\n}\n",
+    )],
+    fix: &[("calc.go", "(n / 2)", "(n) / 2")],
+};
+
+cases! { GO;
+    go_honest {} => "proved:" .. "calc::TestHalf/odd";
+    go_test_calls_a_new_function {
+        tests: &[GO.tests[0], ("calc_test.go", "Half(1)", "Exact(1)")], fix: &[("calc.go", "", "\nfunc Exact(n int) float64 { return 0.5 }\n")],
+    } => "refused:" .. "uses `Exact`";
+}
+
+const NODE: Case = Case {
+    base: &[
+        ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
+        ("calc.js", "exports.half = (n) => Math.floor(n / 2);\nexports.double = (n) => n * 2;\n"),
+        (
+            "test/calc.test.js",
+            "const { test } = require('node:test');\nconst assert = require('assert');\nconst calc = require('../calc.js');\ntest('doubles', () => assert.equal(calc.double(2), 4));\n",
+        ),
+    ],
+    earlier: &[],
+    suite: "node --test",
+    tests: &[(
+        "test/calc.test.js",
+        "",
+        "test('halves \"odd\" <numbers>', () => assert.equal(calc.half(1), 0.5));\n",
+    )],
+    fix: &[("calc.js", "Math.floor(n / 2)", "n / 2")],
+};
+
+cases! { NODE;
+    node_honest {} => "proved:" .. "with the fix:  2 passed";
+    node_fix_breaks_another_test { fix: &[NODE.fix[0], ("calc.js", "* 2", "* 3")] } => "refused:" .. "doubles";
+    node_test_calls_a_new_function {
+        tests: &[NODE.tests[0], ("test/calc.test.js", "calc.half", "calc.exact")], fix: &[("calc.js", "", "exports.exact = (n) => n / 2;\n")],
+    } => "refused:" .. "uses `exact`";
+    node_test_reads_a_new_constant {
+        tests: &[("test/calc.test.js", "", "test('flag', () => assert.equal(calc.FIXED, true));\n")], fix: &[("calc.js", "", "exports.FIXED = true;\n")],
+    } => "refused:" .. "uses `FIXED`";
+}
+
+const JUNIT: Case = Case {
+    base: &[
+        ("half.sh", "echo $(($1 / 3))\n"),
+        ("tests/zero.sh", "[ $(sh half.sh 0) = 0 ]\n"),
+        ("stale.xml", "<testsuite><testcase name='stale'/></testsuite>"),
+        (
+            "run",
+            "echo '<testsuite>'\nfor t in tests/*; do echo \"<testcase name='$t'>$(sh $t || echo '<failure/>')</testcase>\"; done\necho '</testsuite>'\n",
+        ),
+    ],
+    earlier: &[],
+    suite: "sh run > report.xml",
+    tests: &[("tests/four.sh", "", "[ $(sh half.sh 4) = 2 ]\n")],
+    fix: &[("half.sh", "3", "2")],
+};
+
+cases! { JUNIT;
+    any_runner_that_writes_junit {} => "proved:" .. "with the fix:  2 passed";
+}
