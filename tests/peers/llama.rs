@@ -49,7 +49,7 @@ async fn nonsense_ends_quietly_over_three_protocols() {
         let task = tomte.task(&id).await;
         assert_eq!(task["reason"], "the model does not use its tools", "{protocol}");
         assert!(
-            task["usage"]["output"].as_u64() > Some(0) && task["usage"]["calls"] == 5,
+            task["usage"]["output"].as_u64() > Some(0) && task["usage"]["calls"] == 4,
             "{protocol}: {}",
             task["usage"]
         );

@@ -51,7 +51,7 @@ fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
         Authority::Member { .. } => "\nMandate: do what the request below asks.".to_owned(),
         Authority::Policy { instructions, .. } => {
             format!(
-                "\nMandate: you overheard what follows. Nobody asked you, so you cannot ask or answer. {instructions}"
+                "\nMandate: you overheard what follows. Unless someone speaks to you, you cannot ask or answer. {instructions}"
             )
         }
     };

@@ -73,9 +73,9 @@ mod tests {
 
     #[test]
     fn files_are_told_apart() {
-        let kinds: [(fn(&str) -> bool, &str, &str); 4] = [
+        let kinds = [
             (
-                is_test,
+                is_test as fn(&str) -> bool,
                 "tests/data/a.json pyflakes/test/test_api.py a_test.go src/a/tests.rs ui/a.test.tsx",
                 "src/latest.py contest/a.py testing.py",
             ),

@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Installs what a fresh Debian or Ubuntu machine lacks, for each purpose named: run, test, lint, peers.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin:$HOME/.cargo/bin
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Each argument is PACKAGE:TEST. A package is installed unless its test passes.
+packages() {
+  local wanted missing=()
+  for wanted; do
+    bash -c "${wanted#*:}" &> /dev/null || missing+=("${wanted%%:*}")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  # Tomte starts a NATS of its own, so the package's service would only sit there.
+  if [[ " ${missing[*]} " == *" nats-server "* && -d /run/systemd/system ]]; then
+    as_root systemctl disable --now nats-server
+  fi
+}
+
+# A virtualenv under .peers with the given packages.
+venv() {
+  local dir=.peers/$1
+  shift
+  [[ $(cat "$dir/installed" 2> /dev/null) == "$*" ]] && return
+  packages 'python3-venv:python3 -c "import ensurepip"'
+  python3 -m venv "$dir"
+  "$dir/bin/pip" install --quiet "$@"
+  echo "$*" > "$dir/installed"
+}
+
+for purpose; do
+  case $purpose in
+    run)
+      packages 'build-essential:type cc' 'git:test -x /usr/bin/git' 'bubblewrap:type bwrap' \
+        'nats-server:type nats-server' 'python3:/usr/bin/python3 -c "import unittest"' 'curl:type curl' \
+        'ca-certificates:test -s /etc/ssl/certs/ca-certificates.crt'
+      if ! type cargo &> /dev/null; then
+        echo "Installing Rust"
+        curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
+      fi
+      ;;
+    test)
+      packages 'postgresql:ls /usr/lib/postgresql/*/bin/initdb' 'python3-pytest:test -x /usr/bin/pytest' \
+        'golang-go:test -x /usr/bin/go' 'nodejs:type node' 'util-linux:type setpriv flock'
+      ;;
+    lint)
+      packages 'shellcheck:type shellcheck'
+      venv lint 'ruff==0.14.*' 'mypy==1.18.*'
+      ;;
+    peers)
+      if [[ ! -x .peers/conda/bin/gitea || ! -x .peers/conda/bin/llama-server ]]; then
+        type micromamba &> /dev/null || { echo "Gitea and llama.cpp come from conda-forge: install micromamba" >&2; exit 1; }
+        micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge gitea 'llama.cpp=*=cpu*'
+      fi
+      if [[ ! -f .peers/smol.gguf ]]; then
+        venv convert gguf huggingface_hub ml_dtypes safetensors
+        .peers/convert/bin/python scripts/small_model.py .peers/smol.gguf
+      fi
+      ;;
+    *)
+      echo "unknown purpose: $purpose" >&2
+      exit 64
+      ;;
+  esac
+done
