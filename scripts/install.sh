@@ -18,10 +18,12 @@ packages() {
   echo "Installing ${missing[*]}"
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
-  # Tomte starts a NATS of its own, so the package's service would only sit there.
-  if [[ " ${missing[*]} " == *" nats-server "* && -d /run/systemd/system ]]; then
-    as_root systemctl disable --now nats-server
-  fi
+  # Tomte and its tests start their own servers, so the packages' services would only sit there.
+  for wanted in nats-server dovecot; do
+    if [[ " ${missing[*]}" == *" $wanted"* && -d /run/systemd/system ]]; then
+      as_root systemctl disable --now "$wanted"
+    fi
+  done
 }
 
 # A virtualenv under .peers with the given packages.
@@ -55,9 +57,14 @@ for purpose; do
       venv lint 'ruff==0.14.*' 'mypy==1.18.*'
       ;;
     peers)
-      if [[ ! -x .peers/conda/bin/gitea || ! -x .peers/conda/bin/llama-server ]]; then
-        type micromamba &> /dev/null || { echo "Gitea and llama.cpp come from conda-forge: install micromamba" >&2; exit 1; }
-        micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge gitea 'llama.cpp=*=cpu*'
+      packages 'dovecot-imapd:type dovecot' 'npm:type npm'
+      venv sdk 'lark-oapi==1.7.*' jsonschema
+      if [[ ! -d .peers/node_modules/@octokit/webhooks-examples ]]; then
+        npm install --silent --ignore-scripts --prefix .peers @octokit/openapi@24 @octokit/webhooks-examples@7
+      fi
+      if [[ ! -x .peers/conda/bin/mailpit ]]; then
+        type micromamba &> /dev/null || { echo "Gitea, llama.cpp and Mailpit come from conda-forge: install micromamba" >&2; exit 1; }
+        micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge gitea mailpit 'llama.cpp=*=cpu*'
       fi
       if [[ ! -f .peers/smol.gguf ]]; then
         venv convert gguf huggingface_hub ml_dtypes safetensors

@@ -24,7 +24,9 @@ pub struct Config {
     pub limits: Limits,
     pub sandbox: runner::Settings,
     pub repos: Vec<Repo>,
-    pub github: Option<GitHub>,
+    pub github: Option<connectors::github::Settings>,
+    pub feishu: Option<connectors::feishu::Settings>,
+    pub mail: Option<connectors::mail::Settings>,
     /// What paths are relative to.
     #[serde(skip)]
     pub dir: PathBuf,
@@ -70,15 +72,6 @@ pub struct Repo {
     pub test: String,
 }
 
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct GitHub {
-    api_url: String,
-    token_env: String,
-    webhook_secret_env: String,
-    members: Vec<String>,
-}
-
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -95,6 +88,8 @@ impl Default for Config {
             sandbox: runner::Settings::default(),
             repos: Vec::new(),
             github: None,
+            feishu: None,
+            mail: None,
             dir: PathBuf::new(),
             implied: false,
         }
@@ -115,17 +110,6 @@ impl Default for Limits {
             tokens_per_day: 20_000_000,
             unprompted_tasks_per_day: 20,
             strangers_tasks_per_day: 3,
-        }
-    }
-}
-
-impl Default for GitHub {
-    fn default() -> Self {
-        Self {
-            api_url: "https://api.github.com".into(),
-            token_env: "GITHUB_TOKEN".into(),
-            webhook_secret_env: "GITHUB_WEBHOOK_SECRET".into(),
-            members: Vec::new(),
         }
     }
 }
@@ -212,17 +196,6 @@ impl Config {
         ensure!(is_http, "the base_url of model {} must start with https:// or http://", settings.name);
         let key = settings.api_key_env.as_deref().map(|name| secret("api_key_env", name)).transpose()?;
         Ok((settings, key))
-    }
-}
-
-impl GitHub {
-    pub fn settings(&self) -> Result<connectors::github::Settings> {
-        Ok(connectors::github::Settings {
-            api_url: self.api_url.clone(),
-            token: secret("github.token_env", &self.token_env)?,
-            webhook_secret: secret("github.webhook_secret_env", &self.webhook_secret_env)?,
-            members: self.members.clone(),
-        })
     }
 }
 

@@ -41,7 +41,6 @@ pub struct Service {
 impl Service {
     pub async fn start(config: &Config, policies: Vec<Policy>) -> Result<Self> {
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-        let github = config.github.as_ref().map(|github| github.settings()).transpose()?;
         check(config)?;
         let dir = &config.data_dir;
         let lock = data_dir::claim(dir)?;
@@ -77,7 +76,10 @@ impl Service {
             policies: policies.clone(),
             window: config.listening.window,
             budget: limits.task,
-            github,
+            secrets: &secret,
+            github: config.github.as_ref(),
+            feishu: config.feishu.as_ref(),
+            mail: config.mail.as_ref(),
         };
         let (routes, connectors) = connectors.start().await?;
         others.spawn(connectors);

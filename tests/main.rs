@@ -5,8 +5,10 @@
 
 mod api;
 mod command_line;
+mod feishu;
 mod github;
 mod layout;
+mod mail;
 mod main_job;
 mod models;
 mod peers;

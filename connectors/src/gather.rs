@@ -60,7 +60,7 @@ async fn judge(store: &Store, llm: &Llm, filter: &Filter, place: String) -> Resu
     let mut batch = db.to_filter(&place, MOST_MESSAGES).await?;
     batch.truncate(Filter::batch_size(&batch));
     let Some(first) = batch.first() else { return Ok(()) };
-    let context: Vec<Heard> = if first.event.posted { db.before(first, CONTEXT).await? } else { Vec::new() };
+    let context: Vec<Heard> = if first.event.flat { db.before(first, CONTEXT).await? } else { Vec::new() };
     drop(db);
 
     let judged = filter.judge(llm, &context, &batch).await;

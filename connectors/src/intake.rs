@@ -1,16 +1,18 @@
 //! Where every event enters: the rule filter, then the store, and only then an answer to the source.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
-use policies::{Policy, rule_filter};
-use protocol::{Event, Fate, Stage, State, Task, Time, Verdict};
+use policies::Policy;
+use protocol::{Blob, Event, Fate, Stage, Time, Verdict};
 use store::Store;
 use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::files::{self, File};
+use crate::sorting;
 
 const MOST_WAITING: usize = 4096;
 /// Events that wait together share one transaction, and so one sync.
@@ -23,27 +25,50 @@ pub struct Intake {
     pub overheard: Arc<Notify>,
 }
 
+pub struct Incoming {
+    pub event: Event,
+    pub files: Vec<File>,
+    pub arrival: Arrival,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Arrival {
+    Whole,
+    /// Its connector will be asked to complete it.
+    Incomplete,
+    /// Tomte itself wrote it.
+    Own,
+    Unreadable(String),
+}
+
+impl From<Event> for Incoming {
+    fn from(event: Event) -> Self {
+        Self { event, files: Vec::new(), arrival: Arrival::Whole }
+    }
+}
+
 struct Waiting {
     event: Event,
-    /// Tomte itself wrote it.
-    own: bool,
+    contents: Vec<(String, Blob)>,
+    arrival: Arrival,
     stored: oneshot::Sender<bool>,
 }
 
+#[derive(Debug, thiserror::Error)]
 pub enum NotStored {
+    #[error("too much is waiting; nothing was stored, so send it again")]
     Full,
+    #[error("the store did not answer; send it again")]
     StoreDown,
 }
 
 impl IntoResponse for NotStored {
     fn into_response(self) -> Response {
-        let (status, why) = match self {
-            Self::Full => {
-                (StatusCode::TOO_MANY_REQUESTS, "too much is waiting; nothing was stored, so send it again")
-            }
-            Self::StoreDown => (StatusCode::SERVICE_UNAVAILABLE, "the store did not answer; send it again"),
+        let status = match self {
+            Self::Full => StatusCode::TOO_MANY_REQUESTS,
+            Self::StoreDown => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, [(RETRY_AFTER, "5")], why).into_response()
+        (status, [(RETRY_AFTER, "5")], self.to_string()).into_response()
     }
 }
 
@@ -78,12 +103,13 @@ impl Intake {
     }
 
     /// Returns once the event is on disk, and says whether it was new.
-    pub async fn accept(&self, mut event: Event, own: bool) -> Result<bool, NotStored> {
+    pub async fn accept(&self, Incoming { mut event, files, arrival }: Incoming) -> Result<bool, NotStored> {
         for text in [&mut event.text, &mut event.author].into_iter().filter(|text| text.contains('\0')) {
             *text = text.replace('\0', "\u{fffd}");
         }
+        let contents = files::attach(&mut event, files);
         let (stored, receipt) = oneshot::channel();
-        self.queue.try_send(Waiting { event, own, stored }).map_err(|_| NotStored::Full)?;
+        self.queue.try_send(Waiting { event, contents, arrival, stored }).map_err(|_| NotStored::Full)?;
         receipt.await.map_err(|_| NotStored::StoreDown)
     }
 }
@@ -94,44 +120,35 @@ async fn store_batch(
     batch: &mut [Waiting],
     overheard: &Notify,
 ) -> Result<Vec<Option<i64>>> {
-    let mut tx = store.begin().await?;
+    let (mut tx, now) = (store.begin().await?, Time::now());
     let subscribers =
         tx.subscribers(&batch.iter().filter_map(|one| one.event.follows()).collect::<Vec<_>>()).await?;
     let mut rows = Vec::new();
-    for Waiting { event, own, .. } in batch {
-        let fate = first_fate(policies, &subscribers, event, *own);
+    for Waiting { event, contents, arrival, .. } in batch {
+        let has_picture = event.attachments.iter().any(|file| file.image.is_some());
+        let fate = match arrival {
+            Arrival::Own => Fate::done(Verdict::Dropped, "Tomte's own"),
+            Arrival::Unreadable(why) => Fate::done(Verdict::Unreadable, why.as_str()),
+            _ => match sorting::sort(&mut tx, policies, &subscribers, event, now).await? {
+                fate if fate.stage != Stage::Done && (*arrival == Arrival::Incomplete || has_picture) => {
+                    Fate::at(Stage::Complete)
+                }
+                fate => fate,
+            },
+        };
         if fate.verdict == Some(Verdict::Dropped) {
-            *event = Event {
-                id: std::mem::take(&mut event.id),
-                source: event.source,
-                at: event.at,
-                ..Event::default()
-            };
+            sorting::keep_only_key(event);
+            contents.clear();
+        }
+        for (digest, content) in contents {
+            tx.insert_attachment(digest, content).await?;
         }
         rows.push((&*event, fate));
     }
-    let seqs = tx.insert_events(&rows, Time::now()).await?;
+    let seqs = tx.insert_events(&rows, now).await?;
     tx.commit().await?;
     if rows.iter().any(|(_, fate)| fate.stage == Stage::Filter) {
         overheard.notify_one();
     }
     Ok(seqs)
-}
-
-fn first_fate(policies: &[Policy], subscribers: &HashMap<String, Task>, event: &Event, own: bool) -> Fate {
-    let subscriber =
-        event.follows().and_then(|anchor| subscribers.get(&anchor)).filter(|task| task.state != State::Ended);
-    if own {
-        Fate::done(Verdict::Dropped, "Tomte's own")
-    } else if let Some(task) = subscriber.filter(|_| !event.bot && !event.text.trim().is_empty()) {
-        Fate {
-            stage: Stage::Worker,
-            task: Some(task.id.clone()),
-            ..Fate::done(Verdict::Delivered, "in the task's thread")
-        }
-    } else if let Some(rule) = rule_filter::dropping_rule(policies, event) {
-        Fate::done(Verdict::Dropped, rule)
-    } else {
-        Fate::at(if event.addressed { Stage::Router } else { Stage::Filter })
-    }
 }

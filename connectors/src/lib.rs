@@ -1,19 +1,29 @@
 //! The sources, with one intake and one sender for all. Only this crate holds their credentials.
 
+mod complete;
+mod connector;
+pub mod feishu;
+mod files;
 mod gather;
 pub mod github;
+mod health;
+mod inlet;
 mod intake;
+pub mod mail;
+mod publish;
 mod remote;
 mod repos;
 mod sender;
+mod sorting;
+mod vision;
 mod web;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::Router;
 use bus::Bus;
 use llm::Llm;
 use policies::Policy;
@@ -22,13 +32,18 @@ use protocol::sources::{Bundle, Fetch, IsMember};
 use protocol::{Budget, Source};
 use store::Store;
 
+pub use connector::{Routes, Secrets};
 pub use repos::Origin;
 
-use crate::github::GitHub;
+use crate::connector::Connector;
+use crate::health::Health;
+use crate::inlet::Inlet;
 use crate::intake::Intake;
 use crate::repos::Repos;
 
-pub struct Connectors {
+type Sources = Arc<HashMap<Source, Arc<dyn Connector>>>;
+
+pub struct Connectors<'a> {
     pub store: Store,
     pub bus: Bus,
     pub llm: Llm,
@@ -39,52 +54,68 @@ pub struct Connectors {
     /// How long overheard messages gather.
     pub window: Duration,
     pub budget: Budget,
-    pub github: Option<github::Settings>,
+    pub secrets: Secrets<'a>,
+    pub github: Option<&'a github::Settings>,
+    pub feishu: Option<&'a feishu::Settings>,
+    pub mail: Option<&'a mail::Settings>,
 }
 
-pub struct Routes {
-    /// Authenticated as their vendors specify.
-    pub hooks: Router,
-    /// To be put behind Tomte's token.
-    pub api: Router,
-}
-
-impl Connectors {
+impl Connectors<'_> {
     /// The future does the connectors' work until it is dropped.
-    pub async fn start(self) -> Result<(Routes, impl Future<Output = ()>)> {
-        let Self { store, bus, llm, dir, origins, policies, window, budget, github } = self;
-        let github = github.map(GitHub::new).transpose()?.map(Arc::new);
+    pub async fn start(self) -> Result<(Routes, impl Future<Output = ()> + use<>)> {
+        let Self { store, bus, llm, dir, origins, policies, window, budget, secrets, github, feishu, mail } =
+            self;
         let names: Vec<String> = origins.iter().map(|origin| origin.name.clone()).collect();
-        let repos = Arc::new(Repos::new(dir, origins, github.clone()));
-
         let filter = Filter::new(&policies, &names);
-        let (intake, store_events) = Intake::new(store.clone(), policies);
-        let gather = gather::run(store.clone(), llm, filter, window, intake.overheard.clone());
-        let send = sender::Sender { store: store.clone(), repos: repos.clone(), github: github.clone() }
-            .run(bus.clone());
-        let routes = Routes {
-            hooks: github.clone().map(|github| github::hooks(github, intake.clone())).unwrap_or_default(),
-            api: web::routes(web::Web { intake, store, repos: names, budget }),
-        };
+        let (intake, store_events) = Intake::new(store.clone(), policies.clone());
+        let health = Health::default();
+        let inlet =
+            |source| Inlet { source, intake: intake.clone(), store: store.clone(), health: health.clone() };
 
+        let mut sources: HashMap<Source, Arc<dyn Connector>> = HashMap::new();
+        let github = github
+            .map(|settings| github::connect(settings, secrets, inlet(Source::Github), &origins))
+            .transpose()?;
+        sources.extend(github.clone().map(|github| (Source::Github, github as _)));
+        if let Some(settings) = feishu {
+            sources.insert(Source::Feishu, feishu::connect(settings, secrets, inlet(Source::Feishu))?);
+        }
+        if let Some(settings) = mail {
+            sources.insert(Source::Mail, mail::connect(settings, secrets, inlet(Source::Mail))?);
+        }
+        let (sources, repos): (Sources, _) = (Arc::new(sources), Arc::new(Repos::new(dir, origins, github)));
+
+        let web =
+            web::routes(web::Web { intake: intake.clone(), store: store.clone(), repos: names, budget });
+        let mut routes = Routes { api: web.merge(health.clone().routes()), ..Routes::default() };
+        for (&source, connector) in sources.iter() {
+            health.register(source, store.read().await?.last_heard(source).await?);
+            let Routes { hooks, api } = connector.clone().routes();
+            routes = Routes { hooks: routes.hooks.merge(hooks), api: routes.api.merge(api) };
+        }
+
+        let overheard = intake.overheard;
+        let listen = futures::future::join_all(
+            sources.values().map(|connector| connector.clone().listen()).collect::<Vec<_>>(),
+        );
+        let gather = gather::run(store.clone(), llm.clone(), filter, window, overheard.clone());
+        let complete =
+            complete::Completer { store: store.clone(), llm, sources: sources.clone(), policies, overheard }
+                .run(bus.clone());
+        let send = sender::Sender::new(store, repos.clone(), sources.clone(), health).run(bus.clone());
         let fetch =
             bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await }).await?;
         let bundle =
             bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await }).await?;
-        let members = bus.serve(github.clone(), |github, IsMember { source, place, author }| async move {
-            match (source, github) {
-                (Source::Github, Some(github)) => github.is_member(&place, &author).await,
-                _ => Ok(false),
+        let members = bus.serve(sources, |sources, IsMember { source, place, author }| async move {
+            match sources.get(&source) {
+                Some(connector) => connector.is_member(&place, &author).await,
+                None => Ok(false),
             }
         });
         let members = members.await?;
-        let identify = async move {
-            if let Some(github) = github {
-                github.identify().await;
-            }
-        };
         Ok((routes, async {
-            tokio::join!(store_events, gather, send, fetch, bundle, members, identify);
+            tokio::join!(store_events, listen, complete, gather, send, fetch, bundle, members);
         }))
     }
 }

@@ -59,7 +59,7 @@ impl Repos {
             let branch = default_branch(&git, origin).await?;
             let commit =
                 git.fetch(&origin.url, &format!("refs/heads/{branch}"), "refs/heads/default").await?;
-            anyhow::Ok(Head { branch, commit, audience })
+            anyhow::Ok(Head { branch, commit, audience, hosted: self.host(repo).is_some() })
         };
         fetch.await.map_err(Failure::unavailable)
     }
@@ -68,20 +68,14 @@ impl Repos {
         bundle_part(&self.mirror(&request.repo).await?.git, request).await.map_err(Failure::unavailable)
     }
 
-    /// Pushes exactly the tree that was proved. Doing it twice gives the same commit.
-    pub async fn push(&self, change: &PullRequest) -> Result<(), Failure> {
-        let Mirror { git, origin, _lock } = self.mirror(&change.repo).await?;
-        let stage = Stage::new(&git, &change.proof.base).await.map_err(Failure::refused)?;
-        let tree = stage.apply(&change.patch).await.map_err(Failure::refused)?;
-        if tree != change.tree {
-            return Err(Failure::refused("the patch does not give the tree that was proved"));
-        }
-        let message = markdown::plain(&format!("{}\n\n{}\n", change.title, change.cause));
-        let commit = stage
-            .commit(&tree, &change.proof.base, &message, change.at)
-            .await
-            .map_err(Failure::unavailable)?;
-        stage.git().push(&origin.url, &commit, &change.branch).await.map_err(|error| {
+    /// Pushes exactly the trees that were proved, each change a commit on top of the one before.
+    /// The same chain always gives the same commits, so a commit of someone else's makes the push fail.
+    pub async fn push(&self, chain: &[&PullRequest]) -> Result<(), Failure> {
+        let Some(latest) = chain.last() else { return Ok(()) };
+        let Mirror { git, origin, _lock } = self.mirror(&latest.repo).await?;
+        let stage = Stage::new(&git, &latest.proof.base).await.map_err(Failure::refused)?;
+        let commit = commit_chain(&stage, chain).await.map_err(Failure::refused)?;
+        stage.git().push(&origin.url, &commit, &latest.branch).await.map_err(|error| {
             if error.to_string().contains("rejected]") {
                 Failure::refused(error)
             } else {
@@ -106,12 +100,27 @@ impl Repos {
             git = git
                 .with("GIT_CONFIG_COUNT", "2")
                 .with("GIT_CONFIG_KEY_0", "http.extraHeader")
-                .with("GIT_CONFIG_VALUE_0", github.git_authorization().expose())
+                .with("GIT_CONFIG_VALUE_0", github.git_authorization(&origin.name).await?.expose())
                 .with("GIT_CONFIG_KEY_1", "http.followRedirects")
                 .with("GIT_CONFIG_VALUE_1", "false");
         }
         Ok(Mirror { git, origin, _lock })
     }
+}
+
+async fn commit_chain(stage: &Stage, chain: &[&PullRequest]) -> Result<String> {
+    let (mut tip, mut merged) = (None::<String>, None);
+    for change in chain {
+        let base = change.proof.base.as_str();
+        stage.reset(base).await?;
+        let tree = stage.apply(&change.patch).await?;
+        anyhow::ensure!(tree == change.tree, "the patch does not give the tree that was proved");
+        let parents: Vec<&str> =
+            tip.as_deref().into_iter().chain((merged.replace(base) != Some(base)).then_some(base)).collect();
+        let message = markdown::plain(&format!("{}\n\n{}\n", change.title, change.cause));
+        tip = Some(stage.commit(&tree, &parents, &message, change.at).await?);
+    }
+    tip.context("there is no change")
 }
 
 async fn default_branch(mirror: &Git, origin: &Origin) -> Result<String> {

@@ -1,28 +1,43 @@
 //! Where every notice leaves: through the attention gate, in order, and once.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bus::Bus;
+use governor::{DefaultKeyedRateLimiter, RateLimiter};
 use policies::attention;
-use policies::phrases::{self, Phrase};
-use protocol::{Body, Delivery, Failure, Kind, Listener, Notice, Outcome, PullRequest, Queue, Source, Time};
-use store::{Outgoing, Store, Tx};
+use protocol::{Body, Delivery, Failure, Notice, Queue, Source, Time};
+use store::{Outgoing, Store};
 
-use crate::github::{GitHub, pull_request};
+use crate::connector::{Message, NotSent};
+use crate::health::{Health, SENDING};
 use crate::repos::Repos;
+use crate::{Sources, publish};
 
 const LANES_AT_ONCE: usize = 8;
 /// With backoff, about a day.
 const MOST_ATTEMPTS: i64 = 1440;
+const DAY: Duration = Duration::from_secs(86_400);
 
 pub struct Sender {
-    pub store: Store,
-    pub repos: Arc<Repos>,
-    pub github: Option<Arc<GitHub>>,
+    store: Store,
+    repos: Arc<Repos>,
+    sources: Sources,
+    paces: HashMap<Source, DefaultKeyedRateLimiter<String>>,
+    health: Health,
 }
 
 impl Sender {
+    pub fn new(store: Store, repos: Arc<Repos>, sources: Sources, health: Health) -> Self {
+        let paces = sources
+            .iter()
+            .map(|(&source, connector)| (source, RateLimiter::keyed(connector.pace().per_place)))
+            .collect();
+        Self { store, repos, sources, paces, health }
+    }
+
     pub async fn run(self, bus: Bus) {
         outbox::consume(self.store.clone(), bus, Queue::Send, LANES_AT_ONCE, Arc::new(self), Self::drain)
             .await;
@@ -40,13 +55,13 @@ impl Sender {
 
     async fn send(&self, read: Outgoing) -> Result<()> {
         let notice = &read.notice;
-        let trying = match (&notice.body, notice.to.address.source) {
-            _ if !attention::allows(notice.kind, &notice.to) => {
-                Outgoing { delivery: Delivery::Withheld, ..read.clone() }
+        let trying = match (self.gate(notice).await?, &notice.body, notice.to.address.source) {
+            (Some(why), ..) => {
+                Outgoing { delivery: Delivery::Withheld, detail: why.to_owned(), ..read.clone() }
             }
             // The event API's listeners read the store.
-            (Body::Message { .. }, Source::Web) => Outgoing { delivery: Delivery::Sent, ..read.clone() },
-            _ => Outgoing { attempts: read.attempts + 1, ..read.clone() },
+            (_, Body::Message { .. }, Source::Web) => Outgoing { delivery: Delivery::Sent, ..read.clone() },
+            _ => Outgoing { attempts: read.attempts + 1, unclear: true, ..read.clone() },
         };
         let mut tx = self.store.begin().await?;
         let ours = tx.update_notice(&read, &trying, Time::now()).await?;
@@ -55,100 +70,99 @@ impl Sender {
             return Ok(());
         }
 
-        let result = self.deliver(notice, read.attempts > 0).await;
-        let now = Time::now();
-        let (delivery, detail) = match &result {
-            Ok(link) => (Delivery::Sent, link.clone().unwrap_or_default()),
-            Err(Failure::Unavailable(why)) if trying.attempts < MOST_ATTEMPTS => {
-                (Delivery::Pending, why.clone())
+        let (published, result) = match &notice.body {
+            Body::Message { text, link, options } => {
+                (None, self.say(notice, text, link.as_deref(), options, read.unclear).await)
             }
-            Err(failure) => (Delivery::Failed, failure.to_string()),
+            Body::PullRequest(change) => {
+                let published =
+                    publish::publish(&self.store, &self.repos, notice, change, read.unclear).await;
+                (
+                    Some(published.clone()),
+                    published.map(|published| published.result(change).to_owned()).map_err(NotSent::from),
+                )
+            }
         };
-        if result.is_err() {
-            tracing::warn!(notice = notice.id, ?delivery, "cannot send: {detail}");
+        let (settled, now) = (settle(&read, &trying, &result, Time::now()), Time::now());
+        if let Err(why) = &result {
+            tracing::warn!(notice = notice.id, delivery = ?settled.delivery, "cannot send: {why}");
         }
-        let settled =
-            Outgoing { delivery, detail, due_at: now.after_backoff(trying.attempts), ..trying.clone() };
         let mut tx = self.store.begin().await?;
         let recorded = tx.update_notice(&trying, &settled, now).await?;
         // A stop that came during the push is too late, and the record must say so.
-        if let Body::PullRequest(change) = &notice.body
-            && (result.is_ok() || (recorded && delivery == Delivery::Failed))
+        if let (Some(published), Body::PullRequest(change)) = (published, &notice.body)
+            && (result.is_ok() || (recorded && settled.delivery == Delivery::Failed))
         {
-            conclude(&mut tx, notice, change, result, now).await?;
+            publish::conclude(&mut tx, notice, change, published, now).await?;
         }
         tx.commit().await
     }
 
-    /// Returns the address of what was made, if it has one. `again` if an earlier try may have arrived.
-    async fn deliver(&self, notice: &Notice, again: bool) -> Result<Option<String>, Failure> {
-        match (&notice.body, notice.to.address.source, &self.github) {
-            (Body::PullRequest(change), ..) => self.publish(notice, change, again).await,
-            (Body::Message { text, link }, Source::Github, Some(github)) => {
-                github.comment(notice, text, link.as_deref(), again).await.map(Some)
+    /// Why the notice may not go, if it may not.
+    async fn gate(&self, notice: &Notice) -> Result<Option<&'static str>> {
+        let most =
+            self.sources.get(&notice.to.address.source).map(|connector| connector.pace().per_thread_per_day);
+        Ok(match most {
+            _ if !attention::allows(notice.kind, &notice.to) => Some("nobody there asked"),
+            Some(most)
+                if self.store.read().await?.sent_since(&notice.lane(), Time::now() - DAY).await? >= most =>
+            {
+                Some("too much was said in this thread today")
             }
-            (_, source, _) => Err(Failure::Refused(format!("{source} is not in the configuration"))),
-        }
+            _ => None,
+        })
     }
 
-    async fn publish(
+    async fn say(
         &self,
         notice: &Notice,
-        change: &PullRequest,
+        text: &str,
+        link: Option<&str>,
+        options: &[String],
         again: bool,
-    ) -> Result<Option<String>, Failure> {
-        let Some(github) = self.repos.host(&change.repo) else {
-            return self.repos.push(change).await.map(|()| None);
+    ) -> Result<String, NotSent> {
+        let (address, source) = (&notice.to.address, notice.to.address.source);
+        let connector = self
+            .sources
+            .get(&source)
+            .ok_or_else(|| NotSent::Refused(format!("{source} is not in the configuration")))?;
+        let heard = async { self.store.read().await?.event(&format!("{source}:{}", address.reply_to)).await };
+        let answers = heard
+            .await
+            .map_err(Failure::unavailable)?
+            .map(|heard| heard.event)
+            .filter(|event| !event.silent && !event.thread.is_empty());
+        let answers = &answers
+            .ok_or_else(|| NotSent::Refused("the message that it answers may not be answered".to_owned()))?;
+        self.paces[&source].retain_recent();
+        self.paces[&source].until_key_ready(&address.place).await;
+        let message = Message {
+            id: &notice.id,
+            answers,
+            kind: notice.kind,
+            language: notice.to.language,
+            text,
+            link,
+            options,
+            again,
         };
-        if again && let Some(link) = github.find_pull_request(change).await? {
-            return Ok(Some(link));
+        let result = connector.send(&message).await;
+        match &result {
+            Ok(_) => self.health.works(source, SENDING, Time(i64::MAX)),
+            Err(why) => self.health.fails(source, SENDING, why.to_string()),
         }
-        let events = async {
-            self.store.read().await?.events_of(notice.task.as_ref().context("a change has no task")?).await
-        };
-        let body = pull_request::body(change, &events.await.map_err(Failure::unavailable)?);
-        self.repos.push(change).await?;
-        github.open_pull_request(notice, change, &body).await.map(Some)
+        result
     }
 }
 
-/// Records what became of a change, and tells the task's threads.
-async fn conclude(
-    tx: &mut Tx,
-    notice: &Notice,
-    change: &PullRequest,
-    result: Result<Option<String>, Failure>,
-    now: Time,
-) -> Result<()> {
-    let id = notice.task.as_ref().context("a change has no task")?;
-    match &result {
-        Ok(link) => {
-            tx.conclude(id, Outcome::Proved, &change.title, Some(link.as_ref().unwrap_or(&change.branch)))
-                .await?
-        }
-        Err(failure) => {
-            tx.conclude(id, Outcome::Failed, &format!("proved, but not published: {failure}"), None).await?
-        }
-    }
-    let task = tx.task(id).await?.context("the task is gone")?;
-    tracing::info!(task = %id, result = task.result, "{}", task.reason);
-    for to in Listener::of_task(&task, &tx.events_of(id).await?) {
-        let published =
-            |text, link| Notice::new("published", Some(id), &to, Kind::Result, Body::Message { text, link });
-        let linked =
-            to.address.source == Source::Github && to.address.place.eq_ignore_ascii_case(&change.repo);
-        let notice = match &result {
-            // The host shows the pull request in the threads that it names.
-            Ok(Some(_)) if linked && !to.asked => continue,
-            Ok(Some(link)) => {
-                published(phrases::pull_request_opened(to.language, &change.title), Some(link.clone()))
-            }
-            Ok(None) => published(phrases::branch_pushed(to.language, &change.title, &change.branch), None),
-            Err(_) => Phrase::Broken.notice(Some(id), &to),
-        };
-        if attention::allows(notice.kind, &to) {
-            tx.insert_notice(&notice, Delivery::Pending, now).await?;
-        }
-    }
-    Ok(())
+fn settle(read: &Outgoing, trying: &Outgoing, result: &Result<String, NotSent>, now: Time) -> Outgoing {
+    let delivery = match result {
+        Ok(_) => Delivery::Sent,
+        Err(NotSent::Later(_) | NotSent::Unclear(_)) if trying.attempts < MOST_ATTEMPTS => Delivery::Pending,
+        Err(NotSent::Unknown(_)) => Delivery::Unknown,
+        Err(_) => Delivery::Failed,
+    };
+    let unclear = read.unclear || !matches!(result, Err(NotSent::Later(_)));
+    let detail = result.as_ref().map_or_else(ToString::to_string, String::clone);
+    Outgoing { delivery, detail, unclear, due_at: now.after_backoff(trying.attempts), ..trying.clone() }
 }

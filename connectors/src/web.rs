@@ -63,7 +63,7 @@ enum Refusal {
 async fn post_event(State(web): State<Arc<Web>>, body: Bytes) -> Result<Response, Refusal> {
     let event = parse::<Posted>(&body)?.into_event()?;
     let (id, key) = (event.id.clone(), event.key());
-    let new = web.intake.accept(event, false).await?;
+    let new = web.intake.accept(event.into()).await?;
     Ok((StatusCode::ACCEPTED, Json(json!({"id": id, "key": key, "duplicate": !new}))).into_response())
 }
 
@@ -135,6 +135,7 @@ impl Posted {
             addressed: self.addressed.unwrap_or(false),
             trust: Trust::Member,
             posted: true,
+            flat: true,
             reply_to: self.reply_to,
             ..Event::default()
         })

@@ -105,7 +105,9 @@ fn notice(Outgoing { seq, notice, delivery, detail, .. }: &Outgoing) -> Value {
         "thread": address.thread, "reply_to": address.reply_to, "delivery": delivery, "detail": detail,
     });
     match &notice.body {
-        Body::Message { text, link } => (view["text"], view["link"]) = (json!(text), json!(link)),
+        Body::Message { text, link, options } => {
+            (view["text"], view["link"], view["options"]) = (json!(text), json!(link), json!(options))
+        }
         Body::PullRequest(change) => {
             view["change"] = json!({
                 "title": change.title, "cause": change.cause, "branch": change.branch,

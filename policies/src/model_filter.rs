@@ -94,11 +94,11 @@ impl Filter {
             let mut indices = checked(batch, &found)?;
             indices.retain(|&index| rule_filter::listens(policy, &batch[index].event));
             for &index in &indices {
-                // A report stays within its thread; the router tells whether two threads hold one bug.
+                // Outside a chat, a report stays within its thread; the router tells whether two threads hold one bug.
                 let first = indices
                     .iter()
                     .map(|&other| &batch[other])
-                    .find(|other| other.event.thread == batch[index].event.thread);
+                    .find(|other| other.event.flat || other.event.thread == batch[index].event.thread);
                 let acts = policy.mode != Mode::Observe;
                 if fates[index].stage != Stage::Router {
                     fates[index] = Fate {
@@ -146,7 +146,7 @@ fn render(context: &[Heard], batch: &[Heard]) -> String {
     }
     let mut thread = None;
     for (number, Heard { event, .. }) in (1..).zip(batch) {
-        if !event.posted && thread.replace(&event.thread) != Some(&event.thread) {
+        if !event.flat && thread.replace(&event.thread) != Some(&event.thread) {
             let opening =
                 event.opening.as_ref().map(|opening| format!(", which began {}", quoted(&opening.text, 400)));
             writeln!(text, "In {}{}", one_line(&event.thread, 200), opening.unwrap_or_default()).ok();
@@ -166,7 +166,7 @@ mod tests {
     use super::*;
 
     fn batch(texts: &[&str]) -> Vec<Heard> {
-        let event = |text: &str| Event { text: text.into(), posted: true, ..Event::default() };
+        let event = |text: &str| Event { text: text.into(), flat: true, ..Event::default() };
         (10..).zip(texts).map(|(seq, text)| Heard { seq, event: event(text), ..Heard::default() }).collect()
     }
 

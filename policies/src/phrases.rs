@@ -13,6 +13,7 @@ pub enum Phrase {
     NoRepository,
     Stopped,
     Held,
+    NotForHere,
     OutOfBudget,
     Broken,
 }
@@ -22,7 +23,9 @@ impl Phrase {
     pub fn notice(self, task: Option<&TaskId>, to: &Listener) -> Notice {
         let kind = match self {
             Self::OnIt | Self::AlreadyOnIt | Self::Delayed => Kind::Acknowledgement,
-            Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held => Kind::Answer,
+            Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held | Self::NotForHere => {
+                Kind::Answer
+            }
             Self::NotUnderstood | Self::OutOfBudget | Self::Broken => Kind::Failure,
         };
         let text = self.text(to.language).replace("{task}", task.map_or("", TaskId::as_str));
@@ -50,6 +53,10 @@ impl Phrase {
                 "I have a proved change. It waits for a member to run `tomte task approve {task}`.",
                 "修改已通过验证，等待成员运行 `tomte task approve {task}`。",
             ),
+            Self::NotForHere => (
+                "I have an answer, but it draws on things that not everyone here may see. A member can run `tomte task show {task}`.",
+                "已有结果，但其中的内容并非这里的每个人都能看。成员可以运行 `tomte task show {task}` 查看。",
+            ),
             Self::OutOfBudget => (
                 "I stopped at this task's limit, with nothing proved. `tomte task show {task}` has the details.",
                 "已达到任务上限，没有得到通过验证的结果。详情见 `tomte task show {task}`。",
@@ -70,6 +77,13 @@ pub fn pull_request_opened(language: Language, title: &str) -> String {
     match language {
         Language::English => format!("I opened a pull request: {title}"),
         Language::Chinese => format!("已提交 PR：{title}"),
+    }
+}
+
+pub fn pull_request_updated(language: Language, title: &str) -> String {
+    match language {
+        Language::English => format!("I updated the pull request: {title}"),
+        Language::Chinese => format!("已更新 PR：{title}"),
     }
 }
 

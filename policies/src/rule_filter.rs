@@ -6,7 +6,7 @@ use crate::{Mode, Policy};
 
 /// The rule that drops an event which no task follows, if there is one.
 pub fn dropping_rule(policies: &[Policy], event: &Event) -> Option<String> {
-    if event.text.trim().is_empty() {
+    if event.text.trim().is_empty() && event.attachments.is_empty() {
         return Some("empty".to_owned());
     }
     if event.addressed {

@@ -10,9 +10,6 @@ use store::Tx;
 
 use crate::decide::Choice;
 
-/// How much of a thread's earlier talk a task is given.
-const MOST_EARLIER: i64 = 20;
-
 pub struct Report<'a> {
     /// Never empty.
     pub events: &'a [Heard],
@@ -92,25 +89,13 @@ pub async fn commit(
     for heard in report.events {
         tx.decide(heard, &fate, now).await?;
     }
-    if fate.stage == Stage::Worker {
-        let context = Fate {
-            task: fate.task,
-            stage: Stage::Worker,
-            ..Fate::done(Verdict::Delivered, "in the task's thread")
-        };
+    if let (Stage::Worker, Some(task)) = (fate.stage, &fate.task) {
         for heard in report.events {
-            for other in tx
-                .unclaimed(&heard.event.anchor(), MOST_EARLIER)
-                .await?
-                .iter()
-                .filter(|other| !other.event.bot)
-            {
-                tx.decide(other, &context, now).await?;
-            }
+            tx.adopt(&heard.event.anchor(), task, now).await?;
         }
     }
     // A stranger's request that a policy then matched has had its answer.
-    if let Some(notice) = notice.filter(|_| report.policy.is_none()) {
+    if let Some(notice) = notice.filter(|_| report.policy.is_none() && !first.event.silent) {
         tx.insert_notice(&notice, Delivery::Pending, now).await?;
     }
     Ok(())

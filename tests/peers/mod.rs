@@ -1,7 +1,10 @@
 //! Against real servers. `make test-peers` installs them and runs these; `make test` leaves them out.
 
 mod gitea;
+mod lark_sdk;
 mod llama;
+mod mail_servers;
+mod octokit;
 
 use std::path::PathBuf;
 

@@ -153,6 +153,7 @@ async fn create(
     post["html_url"] = json!(format!("https://github.example/acme/calc/{path}/1"));
     post["user"] = json!({"login": "acme-bot"});
     if path == "pulls" {
+        post["number"] = json!(100);
         post["head"] = json!({"ref": post["head"]});
     }
     let mishap = {

@@ -1,4 +1,6 @@
+pub mod feishu;
 pub mod github;
+pub mod mail;
 pub mod model;
 pub mod postgres;
 pub mod repo;

@@ -65,6 +65,7 @@ impl Agent<'_> {
         }
         let change = PullRequest {
             repo: self.opening.base.repo.clone(),
+            audience: self.opening.head.audience.clone(),
             base_branch: self.opening.head.branch.clone(),
             branch: format!("tomte/{}", task.id),
             patch: applied.patch,
@@ -72,6 +73,7 @@ impl Agent<'_> {
             title: one_line(&description.title, 100),
             cause: clip(description.cause.trim(), 3000).replace('\0', ""),
             proof,
+            asked_by: Vec::new(),
             at: Time::now(),
         };
         Ok(Done::End(Ending::Proved {

@@ -53,7 +53,7 @@ impl GitHub {
     }
 
     /// A webhook's `author_association` is no permission, so the host is asked.
-    pub async fn is_member(&self, repo: &str, login: &str) -> Result<bool, Failure> {
+    pub async fn may_write(&self, repo: &str, login: &str) -> Result<bool, Failure> {
         if self.members.iter().any(|member| member.eq_ignore_ascii_case(login)) {
             return Ok(true);
         } else if !is_name(login) {

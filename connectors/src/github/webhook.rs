@@ -16,17 +16,17 @@ use serde::Deserialize;
 
 use super::people::is_name;
 use super::{GitHub, User, Visibility, markdown};
-use crate::intake::Intake;
+use crate::intake::{Arrival, Incoming};
 
 /// GitHub delivers nothing larger.
 const LARGEST_BODY: usize = 25 << 20;
 const LONGEST_OPENING: usize = 8000;
 
-pub fn hooks(github: Arc<GitHub>, intake: Intake) -> Router {
+pub fn hooks(github: Arc<GitHub>) -> Router {
     Router::new()
         .route("/hooks/github", post(receive))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .with_state((github, intake))
+        .with_state(github)
 }
 
 #[derive(Deserialize)]
@@ -60,11 +60,7 @@ struct Comment {
     created_at: Option<Time>,
 }
 
-async fn receive(
-    State((github, intake)): State<(Arc<GitHub>, Intake)>,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Response {
+async fn receive(State(github): State<Arc<GitHub>>, headers: HeaderMap, body: Bytes) -> Response {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     if !is_signed(&github.webhook_key, header("x-hub-signature-256"), &body) {
         return (StatusCode::UNAUTHORIZED, "X-Hub-Signature-256 does not match the webhook secret\n")
@@ -88,7 +84,12 @@ async fn receive(
     let Some((event, own)) = to_event(payload, github.login().await.as_deref()) else {
         return not_listened_to();
     };
-    intake.accept(event, own).await.map(|_| StatusCode::ACCEPTED).into_response()
+    github
+        .inlet
+        .accept(Incoming { arrival: if own { Arrival::Own } else { Arrival::Whole }, ..event.into() })
+        .await
+        .map(|_| StatusCode::ACCEPTED)
+        .into_response()
 }
 
 fn is_signed(key: &hmac::Key, signature: &str, body: &[u8]) -> bool {

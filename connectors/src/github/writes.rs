@@ -1,10 +1,12 @@
 //! Comments and pull requests. The API has no idempotency key, so a repeat looks first.
 
-use protocol::{Failure, Notice, PullRequest};
+use protocol::{Failure, Heard, Notice, PullRequest};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{GitHub, User, markdown};
+use super::{GitHub, User, markdown, pull_request};
+use crate::connector::Message;
+use crate::publish::Opened;
 
 #[derive(Deserialize)]
 struct Comment {
@@ -15,6 +17,7 @@ struct Comment {
 
 #[derive(Deserialize)]
 struct Pull {
+    number: u64,
     html_url: String,
     head: Option<Branch>,
 }
@@ -30,18 +33,14 @@ struct Branch {
 impl GitHub {
     pub async fn comment(
         &self,
-        notice: &Notice,
-        text: &str,
-        link: Option<&str>,
-        again: bool,
+        &Message { id, answers, text, link, again, .. }: &Message<'_>,
     ) -> Result<String, Failure> {
-        let address = &notice.to.address;
         let path = format!(
             "/repos/{}/issues/{}/comments",
-            address.place,
-            address.thread.rsplit('#').next().unwrap_or_default()
+            answers.place,
+            answers.thread.rsplit('#').next().unwrap_or_default()
         );
-        let marker = markdown::marker(&notice.id);
+        let marker = markdown::marker(id);
         if again {
             let login = self.login().await;
             let by_tomte = |comment: &Comment| {
@@ -63,21 +62,22 @@ impl GitHub {
     pub async fn find_pull_request(
         &self,
         PullRequest { repo, branch, .. }: &PullRequest,
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<Opened>, Failure> {
         let owner = repo.split('/').next().unwrap_or_default();
         let path = format!("/repos/{repo}/pulls?state=all&head={owner}:{branch}&per_page=100");
         let same = |pull: &Pull| {
             pull.head.as_ref().is_some_and(|head| head.name == *branch || head.label.as_ref() == Some(branch))
         };
-        Ok(self.api.find(&path, same).await?.map(|pull| pull.html_url))
+        Ok(self.api.find(&path, same).await?.map(|pull| pull.opened(repo)))
     }
 
     pub async fn open_pull_request(
         &self,
         notice: &Notice,
         change: &PullRequest,
-        body: &str,
-    ) -> Result<String, Failure> {
+        events: &[Heard],
+    ) -> Result<Opened, Failure> {
+        let body = pull_request::body(change, events);
         let pull = json!({
             "title": markdown::plain(&change.title), "head": change.branch, "base": change.base_branch,
             "body": format!("{body}\n{}", markdown::marker(&notice.id)),
@@ -90,7 +90,24 @@ impl GitHub {
         {
             // "It already exists" is a refusal too.
             Err(refusal @ Failure::Refused(_)) => self.find_pull_request(change).await?.ok_or(refusal),
-            result => Ok(result?.html_url),
+            result => Ok(result?.opened(&change.repo)),
         }
+    }
+
+    /// After a new commit on its branch. Safe to repeat.
+    pub async fn update_pull_request(
+        &self,
+        _notice: &Notice,
+        _change: &PullRequest,
+        _events: &[Heard],
+        _opened: &Opened,
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+impl Pull {
+    fn opened(self, repo: &str) -> Opened {
+        Opened { link: self.html_url, thread: format!("{repo}#{}", self.number) }
     }
 }

@@ -25,8 +25,13 @@ impl Stage {
             .clone()
             .with("GIT_INDEX_FILE", folder.path().join("index"))
             .with("GIT_OBJECT_DIRECTORY", folder.path().join("objects"));
-        git.run(&["read-tree", "--end-of-options", commit]).await?;
-        Ok(Self { git, _folder: folder })
+        let stage = Self { git, _folder: folder };
+        stage.reset(commit).await?;
+        Ok(stage)
+    }
+
+    pub async fn reset(&self, commit: &str) -> Result<()> {
+        self.git.run(&["read-tree", "--end-of-options", commit]).await.map(drop)
     }
 
     /// Sees the staged objects as well as the mirror's.
@@ -85,7 +90,7 @@ impl Stage {
     }
 
     /// The same arguments always give the same commit.
-    pub async fn commit(&self, tree: &str, parent: &str, message: &str, at: Time) -> Result<String> {
+    pub async fn commit(&self, tree: &str, parents: &[&str], message: &str, at: Time) -> Result<String> {
         let date = format!("@{} +0000", at.0 / 1000);
         let git = (self.git.clone())
             .with("GIT_AUTHOR_NAME", "Tomte")
@@ -94,7 +99,11 @@ impl Stage {
             .with("GIT_COMMITTER_NAME", "Tomte")
             .with("GIT_COMMITTER_EMAIL", "tomte@localhost")
             .with("GIT_COMMITTER_DATE", &date);
-        let id = git.pipe(&["commit-tree", tree, "-p", parent], message.as_bytes()).await?;
+        let args: Vec<&str> = ["commit-tree", tree]
+            .into_iter()
+            .chain(parents.iter().flat_map(|parent| ["-p", parent]))
+            .collect();
+        let id = git.pipe(&args, message.as_bytes()).await?;
         Ok(String::from_utf8(id)?.trim_end().to_owned())
     }
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
@@ -25,6 +27,37 @@ pub struct Event {
     /// The only repository that this event can be about.
     pub repo: Option<String>,
     pub opening: Option<Opening>,
+    /// Its place is a chat, where one report may run over several messages in no common thread.
+    pub flat: bool,
+    /// It may be read but never answered, like automatic mail.
+    pub silent: bool,
+    pub signal: Option<Signal>,
+    pub attachments: Vec<Attachment>,
+    /// What its connector needs in order to complete or answer it. Nobody else reads this.
+    pub extra: BTreeMap<String, String>,
+}
+
+/// What an event does, where it is not someone's words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// Its thread is a pull request, which was merged.
+    Merged,
+    /// Its thread is a pull request, which was closed without a merge.
+    Closed,
+    /// The event with this id was taken back.
+    Recalled(String),
+}
+
+/// A file that came with an event. The store keeps its content under `digest`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// Safe as a file's name.
+    pub name: String,
+    pub digest: String,
+    pub size: usize,
+    /// The media type, if it is a picture that models can take.
+    pub image: Option<String>,
 }
 
 /// The message that began a thread, which Tomte may never have heard.
@@ -112,12 +145,16 @@ pub enum Audience {
     Public,
     #[default]
     Team,
+    /// A closed place whose readers need not all be members.
+    Chat(String),
+    /// One member alone.
+    Person(String),
 }
 
 impl Audience {
     /// Whether words said before this audience may be shown to `other`.
     pub fn may_reach(&self, other: &Self) -> bool {
-        *self == Self::Public || self == other
+        matches!((self, other), (Self::Public, _) | (Self::Team, Self::Person(_))) || self == other
     }
 }
 
@@ -165,6 +202,8 @@ impl Fate {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Stage {
+    /// Its connector has more to fetch, or its pictures need words.
+    Complete,
     #[default]
     Filter,
     Router,
@@ -178,6 +217,8 @@ pub enum Stage {
 pub enum Verdict {
     /// A rule dropped it; only its key is kept.
     Dropped,
+    /// Its connector could not read it.
+    Unreadable,
     /// The model filter read it and no policy matched.
     Ignored,
     /// The model gave no usable answer, so nobody has judged it.

@@ -12,7 +12,9 @@ mod time;
 mod work;
 pub mod workspace;
 
-pub use event::{Address, Audience, Event, Fate, Heard, Opening, Source, Stage, Trust, Verdict};
+pub use event::{
+    Address, Attachment, Audience, Event, Fate, Heard, Opening, Signal, Source, Stage, Trust, Verdict,
+};
 pub use ids::{Secret, TaskId, digest, random_hex};
 pub use notice::{Body, Delivery, Kind, Listener, Notice, PullRequest};
 pub use proof::{Counts, Proof, ProofKind, Reproduction};

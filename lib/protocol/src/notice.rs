@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 use crate::text::Language;
-use crate::{Address, Blob, Heard, Proof, Task, TaskId, Time, Verdict};
+use crate::{Address, Audience, Blob, Heard, Proof, Task, TaskId, Time, Verdict};
 
 /// Anything that Tomte sends out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ impl Notice {
     pub fn lane(&self) -> String {
         match self.body {
             Body::Message { .. } => self.to.address.thread_key(),
-            Body::PullRequest(_) => format!("change:{}", self.id),
+            Body::PullRequest(ref change) => format!("change:{}", change.branch),
         }
     }
 }
@@ -43,19 +43,31 @@ pub struct Listener {
     /// Someone there spoke to Tomte, and so expects an answer.
     pub asked: bool,
     pub language: Language,
+    pub audience: Audience,
 }
 
 impl Listener {
     pub fn of(heard: &Heard) -> Self {
         let event = &heard.event;
-        Self { address: event.address(), asked: event.addressed, language: Language::of(&event.text) }
+        Self {
+            address: event.address(),
+            asked: event.addressed,
+            language: Language::of(&event.text),
+            audience: event.audience.clone(),
+        }
     }
 
     /// One listener for each thread that may know of `task`: the last who asked there, or else the
     /// first who spoke. Whoever only made a duplicate has had their answer from the router.
     pub fn of_task(task: &Task, events: &[Heard]) -> Vec<Self> {
         let mut listeners: Vec<Self> = Vec::new();
-        for heard in events.iter().filter(|heard| task.mandate.audience.may_reach(&heard.event.audience)) {
+        let knows = |heard: &&Heard| {
+            heard.fate.verdict != Some(Verdict::Duplicate)
+                || task.mandate.audience.may_reach(&heard.event.audience)
+        };
+        for heard in
+            events.iter().filter(knows).filter(|heard| !heard.event.silent && heard.event.signal.is_none())
+        {
             let asked = heard.event.addressed && heard.fate.verdict != Some(Verdict::Duplicate);
             let listener = Self { asked, ..Self::of(heard) };
             let thread = listener.address.thread_key();
@@ -87,13 +99,15 @@ pub enum Body {
     Message {
         text: String,
         link: Option<String>,
+        /// A question's likely answers.
+        options: Vec<String>,
     },
     PullRequest(Box<PullRequest>),
 }
 
 impl Body {
     pub fn text(text: impl Into<String>) -> Self {
-        Self::Message { text: text.into(), link: None }
+        Self::Message { text: text.into(), link: None, options: Vec::new() }
     }
 }
 
@@ -101,6 +115,8 @@ impl Body {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PullRequest {
     pub repo: String,
+    /// Who can read the repository.
+    pub audience: Audience,
     pub base_branch: String,
     pub branch: String,
     pub patch: Blob,
@@ -109,6 +125,8 @@ pub struct PullRequest {
     pub title: String,
     pub cause: String,
     pub proof: Proof,
+    /// The requests that nothing has answered yet.
+    pub asked_by: Vec<Address>,
     /// Dates the commit, so that publishing twice gives the same one.
     pub at: Time,
 }
@@ -123,5 +141,7 @@ pub enum Delivery {
     Sent,
     /// The attention gate or a member refused it.
     Withheld,
+    /// It may have arrived and nobody can tell, so it is not sent again.
+    Unknown,
     Failed,
 }

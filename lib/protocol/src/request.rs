@@ -43,6 +43,14 @@ impl Failure {
 pub struct Blob(pub Vec<u8>);
 
 impl Blob {
+    pub fn base64(&self) -> String {
+        BASE64_STANDARD.encode(&self.0)
+    }
+
+    pub fn from_base64(text: &str) -> Result<Self, base64::DecodeError> {
+        BASE64_STANDARD.decode(text).map(Self)
+    }
+
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.0)
     }
@@ -56,12 +64,12 @@ impl From<String> for Blob {
 
 impl Serialize for Blob {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
+        serializer.serialize_str(&self.base64())
     }
 }
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Self).map_err(D::Error::custom)
+        Self::from_base64(&String::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }

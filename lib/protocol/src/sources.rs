@@ -19,6 +19,8 @@ pub struct Head {
     pub branch: String,
     pub commit: String,
     pub audience: Audience,
+    /// A change becomes a pull request there, and not only a branch.
+    pub hosted: bool,
 }
 
 /// A part of the git bundle that leads from `have` to `commit`.

@@ -52,7 +52,7 @@ impl Task {
 pub enum State {
     Queued,
     Running,
-    /// For an answer to its question.
+    /// For an answer to its question, or for what becomes of its pull request.
     Waiting,
     Ended,
 }
@@ -62,6 +62,10 @@ pub enum State {
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Proved,
+    /// Its pull request was merged.
+    Merged,
+    /// Its pull request was closed without a merge.
+    Closed,
     Answered,
     GaveUp,
     Stopped,

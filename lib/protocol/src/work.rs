@@ -13,6 +13,8 @@ pub struct Work {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Queue {
+    /// An event, by its key, must be completed.
+    Complete,
     /// A thread has events for the router.
     Route,
     /// A task needs a worker.

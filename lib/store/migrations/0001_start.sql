@@ -25,6 +25,18 @@ CREATE INDEX events_following ON events (follows) WHERE follows IS NOT NULL;
 CREATE INDEX events_of_task ON events (task, seq) WHERE task IS NOT NULL;
 CREATE INDEX events_of_report ON events (report) WHERE report IS NOT NULL;
 
+-- In base64.
+CREATE TABLE attachments (
+    digest TEXT PRIMARY KEY,
+    content TEXT NOT NULL
+);
+
+-- What a connector must remember: cursors, and which thread a message belongs to.
+CREATE TABLE bookmarks (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
+
 CREATE TABLE tasks (
     seq SERIAL_KEY,
     id TEXT NOT NULL UNIQUE,
@@ -65,6 +77,7 @@ CREATE TABLE notices (
     delivery TEXT NOT NULL,
     detail TEXT NOT NULL DEFAULT '',
     attempts BIGINT NOT NULL DEFAULT 0,
+    unclear BIGINT NOT NULL DEFAULT 0,
     due_at BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL
 );

@@ -1,9 +1,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use protocol::{Event, Fate, Heard, Queue, Stage, TaskId, Time};
+use protocol::{Event, Fate, Heard, Queue, Source, Stage, TaskId, Time, Verdict};
 use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row, query, query_as};
+use sqlx::{AssertSqlSafe, Row, query, query_as, query_scalar};
 
 use crate::{Db, Tx, json, placeholders, required, text, word};
 
@@ -79,6 +79,7 @@ impl Tx {
         let (mut threads, mut tasks) = (BTreeSet::new(), BTreeSet::new());
         for (event, fate) in events {
             match (fate.stage, &fate.task) {
+                (Stage::Complete, _) => self.enqueue(Queue::Complete, &event.key(), now).await?,
                 (Stage::Router, _) => drop(threads.insert(event.address().thread_key())),
                 (Stage::Worker, Some(task)) => {
                     self.subscribe(&event.anchor(), task).await?;
@@ -93,6 +94,31 @@ impl Tx {
         for task in tasks {
             self.wake(task, now).await?;
         }
+        Ok(())
+    }
+
+    /// Subscribes a task to an anchor, and gives it what was said there that no task has.
+    pub async fn adopt(&mut self, anchor: &str, task: &TaskId, now: Time) -> Result<()> {
+        const MOST_EARLIER: i64 = 20;
+        self.subscribe(anchor, task).await?;
+        let fate = Fate {
+            task: Some(task.clone()),
+            stage: Stage::Worker,
+            ..Fate::done(Verdict::Delivered, "in the task's thread")
+        };
+        for earlier in self.unclaimed(anchor, MOST_EARLIER).await?.iter().filter(|earlier| !earlier.event.bot)
+        {
+            self.decide(earlier, &fate, now).await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces an event with its completed form, or with only its key once it is dropped.
+    pub async fn rewrite(&mut self, heard: &Heard) -> Result<()> {
+        let update = query("UPDATE events SET body = $1 WHERE seq = $2")
+            .bind(serde_json::to_string(&heard.event)?)
+            .bind(heard.seq);
+        update.execute(self.conn()).await?;
         Ok(())
     }
 
@@ -181,7 +207,7 @@ impl Db {
     pub async fn unclaimed(&mut self, anchor: &str, limit: i64) -> Result<Vec<Heard>> {
         let select = query(
             "SELECT * FROM events WHERE follows = $1 AND task IS NULL
-             AND (verdict IS NULL OR verdict IN ('ignored', 'observed', 'unavailable')) ORDER BY seq DESC LIMIT $2",
+             AND stage <> 'complete' AND (verdict IS NULL OR verdict IN ('ignored', 'observed', 'unavailable')) ORDER BY seq DESC LIMIT $2",
         );
         let mut events = all(select.bind(text(anchor)).bind(limit).fetch_all(self.conn()).await?)?;
         events.reverse();
@@ -194,6 +220,11 @@ impl Db {
             .bind(task.as_str())
             .fetch_all(self.conn())
             .await?)
+    }
+
+    pub async fn last_heard(&mut self, source: Source) -> Result<Option<Time>> {
+        let select = query_scalar("SELECT heard_at FROM events WHERE key LIKE $1 ORDER BY seq DESC LIMIT 1");
+        Ok(select.bind(format!("{source}:%")).fetch_optional(self.conn()).await?.map(Time))
     }
 
     pub async fn unread(&mut self, task: &TaskId) -> Result<Vec<Heard>> {

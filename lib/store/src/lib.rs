@@ -7,6 +7,7 @@ mod events;
 mod notices;
 mod open;
 mod outbox;
+mod sources;
 mod steps;
 mod tasks;
 mod usage;

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use protocol::{Delivery, Notice, Queue, TaskId, Time};
 use sqlx::any::AnyRow;
-use sqlx::{Row, query};
+use sqlx::{Row, query, query_scalar};
 
 use crate::{Db, Tx, json, required, text};
 
@@ -12,8 +12,9 @@ pub struct Outgoing {
     pub notice: Notice,
     pub delivery: Delivery,
     pub detail: String,
-    /// Counted before each try, so anything above zero may already have arrived.
     pub attempts: i64,
+    /// An earlier try may have arrived. It is set before each try, since a crash leaves no word.
+    pub unclear: bool,
     pub due_at: Time,
 }
 
@@ -46,7 +47,7 @@ impl Tx {
     /// Stores `next` over a notice, unless someone else has changed it since it was `read`.
     pub async fn update_notice(&mut self, read: &Outgoing, next: &Outgoing, now: Time) -> Result<bool> {
         let update = query(
-            "UPDATE notices SET delivery = $1, detail = $2, attempts = $3, due_at = $4
+            "UPDATE notices SET delivery = $1, detail = $2, attempts = $3, due_at = $4, unclear = $8
              WHERE seq = $5 AND delivery = $6 AND attempts = $7",
         )
         .bind(<&str>::from(next.delivery))
@@ -55,7 +56,8 @@ impl Tx {
         .bind(next.due_at.0)
         .bind(read.seq)
         .bind(<&str>::from(read.delivery))
-        .bind(read.attempts);
+        .bind(read.attempts)
+        .bind(i64::from(next.unclear));
         let changed = update.execute(self.conn()).await?.rows_affected() == 1;
         if changed && next.delivery == Delivery::Pending && next.attempts == read.attempts {
             self.enqueue(Queue::Send, &read.notice.lane(), next.due_at.max(now)).await?;
@@ -85,6 +87,13 @@ impl Db {
             .await?)
     }
 
+    pub async fn sent_since(&mut self, lane: &str, since: Time) -> Result<i64> {
+        let select = query_scalar(
+            "SELECT COUNT(*) FROM notices WHERE lane = $1 AND delivery IN ('sent', 'unknown') AND created_at >= $2",
+        );
+        Ok(select.bind(text(lane)).bind(since.0).fetch_one(self.conn()).await?)
+    }
+
     pub async fn notices_of(&mut self, task: &TaskId) -> Result<Vec<Outgoing>> {
         all(query("SELECT * FROM notices WHERE task = $1 ORDER BY seq")
             .bind(task.as_str())
@@ -101,6 +110,7 @@ fn all(rows: Vec<AnyRow>) -> Result<Vec<Outgoing>> {
             delivery: required(row, "delivery")?,
             detail: row.try_get("detail")?,
             attempts: row.try_get("attempts")?,
+            unclear: row.try_get::<i64, _>("unclear")? != 0,
             due_at: Time(row.try_get("due_at")?),
         })
     };

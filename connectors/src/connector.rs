@@ -1,0 +1,96 @@
+//! What a source must do to be one. Everything else is written once, around this.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use axum::Router;
+use governor::Quota;
+use protocol::text::Language;
+use protocol::{Event, Failure, Kind, Secret};
+
+use crate::files::File;
+
+/// Gives the secret in a variable. Its arguments are the configuration's key, and the variable's name.
+pub type Secrets<'a> = &'a dyn Fn(&str, &str) -> Result<Secret>;
+
+#[derive(Default)]
+pub struct Routes {
+    /// Authenticated as their vendors specify.
+    pub hooks: Router,
+    /// To be put behind Tomte's token.
+    pub api: Router,
+}
+
+#[async_trait]
+pub trait Connector: Send + Sync {
+    fn routes(self: Arc<Self>) -> Routes;
+
+    /// Keeps its connections and polls going. It may return if it has none.
+    async fn listen(self: Arc<Self>);
+
+    /// Fetches what was too slow to fetch before the source was answered. It may rewrite the text,
+    /// the author, the opening and `extra`. After `Unavailable` it is called again, a few times.
+    async fn complete(&self, _event: &mut Event) -> Result<Vec<File>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// Only asked about events whose trust is unknown.
+    async fn is_member(&self, _place: &str, _author: &str) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// Makes the text inert and sends it. Returns the message's address or id.
+    async fn send(&self, message: &Message<'_>) -> Result<String, NotSent>;
+
+    fn pace(&self) -> Pace {
+        Pace { per_place: Quota::per_second(NonZeroU32::MIN), per_thread_per_day: 60 }
+    }
+}
+
+pub struct Pace {
+    pub per_place: Quota,
+    /// More are withheld, which ends any loop that nothing else caught.
+    pub per_thread_per_day: i64,
+}
+
+pub struct Message<'a> {
+    /// Thirty-two hex digits, the same at every try.
+    pub id: &'a str,
+    pub answers: &'a Event,
+    pub kind: Kind,
+    pub language: Language,
+    /// From a model or a user.
+    pub text: &'a str,
+    /// From a connector, so it may stay live.
+    pub link: Option<&'a str>,
+    /// A question's likely answers, from a model.
+    pub options: &'a [String],
+    /// An earlier try may have arrived: look before sending, or say [`NotSent::Unknown`].
+    pub again: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotSent {
+    /// It certainly did not arrive; try later.
+    #[error("{0}")]
+    Later(String),
+    /// It may have arrived; try later, with `again`.
+    #[error("{0}")]
+    Unclear(String),
+    /// It may have arrived, and there is no way to look.
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<Failure> for NotSent {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Unavailable(why) => Self::Unclear(why),
+            Failure::Refused(why) => Self::Refused(why),
+        }
+    }
+}

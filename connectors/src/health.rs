@@ -1,0 +1,95 @@
+//! Each connector's health. It is green only on fresh evidence, never for lack of bad news.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::routing::get;
+use axum::{Json, Router};
+use protocol::{Source, Time};
+use serde_json::{Value, json};
+
+/// Sending well says nothing about hearing.
+pub const SENDING: &str = "sending";
+
+#[derive(Clone, Default)]
+pub struct Health(Arc<Mutex<BTreeMap<String, Status>>>);
+
+#[derive(Default)]
+struct Status {
+    last_event: Option<Time>,
+    /// Until when each is known to work, or why it does not.
+    parts: BTreeMap<String, Result<Time, String>>,
+}
+
+impl Health {
+    pub fn register(&self, source: Source, last_event: Option<Time>) {
+        self.all().entry(source.to_string()).or_default().last_event = last_event;
+    }
+
+    pub fn heard(&self, source: Source, now: Time) {
+        self.register(source, Some(now));
+    }
+
+    pub fn works(&self, source: Source, part: &str, until: Time) {
+        if let Some(Err(_)) = self.set(source, part, Ok(until)) {
+            tracing::info!("{source} {part} works again");
+        }
+    }
+
+    pub fn fails(&self, source: Source, part: &str, why: String) {
+        if !matches!(self.set(source, part, Err(why.clone())), Some(Err(_))) {
+            tracing::error!("{source} {part} fails: {why}");
+        }
+    }
+
+    pub fn routes(self) -> Router {
+        Router::new().route(
+            "/api/v1/connectors",
+            get(async move || Json(json!({"items": self.view(Time::now()), "next": null}))),
+        )
+    }
+
+    fn set(&self, source: Source, part: &str, state: Result<Time, String>) -> Option<Result<Time, String>> {
+        self.all().entry(source.to_string()).or_default().parts.insert(part.to_owned(), state)
+    }
+
+    fn view(&self, now: Time) -> Vec<Value> {
+        let view = |(source, status): (&String, &Status)| {
+            let fault = |state: &Result<Time, String>| match state {
+                Ok(until) => (*until < now).then(|| "no sign of life".to_owned()),
+                Err(why) => Some(why.clone()),
+            };
+            let faults: BTreeMap<_, _> =
+                status.parts.iter().filter_map(|(part, state)| Some((part, fault(state)?))).collect();
+            let hears = status.parts.keys().any(|part| part != SENDING);
+            let health = if !faults.is_empty() {
+                "failing"
+            } else if hears {
+                "ok"
+            } else {
+                "unverified"
+            };
+            json!({"source": source, "health": health, "last_event": status.last_event, "faults": faults})
+        };
+        self.all().iter().map(view).collect()
+    }
+
+    fn all(&self) -> MutexGuard<'_, BTreeMap<String, Status>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn green_needs_fresh_evidence_of_hearing() {
+        let health = Health::default();
+        let at = |ms| health.view(Time(ms))[0]["health"].clone();
+        health.works(Source::Mail, SENDING, Time(i64::MAX));
+        assert_eq!(at(0), "unverified");
+        health.works(Source::Mail, "imap", Time(10));
+        assert_eq!([at(10), at(11)], ["ok", "failing"]);
+    }
+}

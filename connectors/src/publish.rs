@@ -1,0 +1,143 @@
+//! A proved change becomes a branch, a pull request, or a new commit on the task's pull request.
+
+use anyhow::{Context, Result};
+use policies::attention;
+use policies::phrases::{self, Phrase};
+use protocol::{
+    Body, Delivery, Failure, Kind, Listener, Notice, Outcome, PullRequest, Source, State, Task, Time,
+};
+use store::{Store, Tx};
+
+use crate::repos::Repos;
+use crate::sorting::pull_request_of;
+
+/// A pull request that exists.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Opened {
+    pub link: String,
+    /// As its events name it.
+    pub thread: String,
+}
+
+#[derive(Clone)]
+pub struct Published {
+    /// `None` if the change stays a branch.
+    opened: Option<Opened>,
+    /// It went on top of an earlier one.
+    update: bool,
+}
+
+impl Published {
+    pub fn result<'a>(&'a self, change: &'a PullRequest) -> &'a str {
+        self.opened.as_ref().map_or(&change.branch, |opened| &opened.link)
+    }
+}
+
+/// Safe to repeat. `again` if an earlier try may have got part of the way.
+pub async fn publish(
+    store: &Store,
+    repos: &Repos,
+    notice: &Notice,
+    change: &PullRequest,
+    again: bool,
+) -> Result<Published, Failure> {
+    let read = async {
+        let (mut db, id) = (store.read().await?, notice.task.as_ref().context("a change has no task")?);
+        anyhow::Ok((db.notices_of(id).await?, db.events_of(id).await?))
+    };
+    let (notices, events) = read.await.map_err(Failure::unavailable)?;
+    let sent = notices.iter().filter(|earlier| earlier.delivery == Delivery::Sent).filter_map(|earlier| {
+        match &earlier.notice.body {
+            Body::PullRequest(change) => Some(&**change),
+            Body::Message { .. } => None,
+        }
+    });
+    let chain: Vec<&PullRequest> = sent.chain([change]).collect();
+    let update = chain.len() > 1;
+    let Some(github) = repos.host(&change.repo) else {
+        return repos.push(&chain).await.map(|()| Published { opened: None, update });
+    };
+    let existing = if again || update { github.find_pull_request(change).await? } else { None };
+    let opened = match existing {
+        Some(opened) if !update => opened,
+        Some(opened) => {
+            repos.push(&chain).await?;
+            github.update_pull_request(notice, change, &events, &opened).await?;
+            opened
+        }
+        None => {
+            repos.push(&chain).await?;
+            github.open_pull_request(notice, change, &events).await?
+        }
+    };
+    Ok(Published { opened: Some(opened), update })
+}
+
+/// Records what became of a change, and tells the task's threads.
+pub async fn conclude(
+    tx: &mut Tx,
+    notice: &Notice,
+    change: &PullRequest,
+    result: Result<Published, Failure>,
+    now: Time,
+) -> Result<()> {
+    let id = notice.task.as_ref().context("a change has no task")?;
+    let task = tx.task(id).await?.context("the task is gone")?;
+    match &result {
+        Ok(_) if task.result.is_some() && task.state == State::Ended => {}
+        Ok(published) => {
+            tx.conclude(id, Outcome::Proved, &change.title, Some(published.result(change))).await?;
+            if let Some(opened) = &published.opened {
+                let anchor = format!("{}:{}", Source::Github, opened.thread);
+                tx.set_bookmark(&pull_request_of(&task), &anchor).await?;
+                tx.adopt(&anchor, id, now).await?;
+            }
+            tracing::info!(task = %id, "published: {}", published.result(change));
+        }
+        Err(failure) => {
+            let reason = format!("proved, but not published: {failure}");
+            tx.end(id, Outcome::Failed, &reason, now).await?;
+            tx.conclude(id, Outcome::Failed, &reason, task.result.as_deref()).await?;
+        }
+    }
+    for to in Listener::of_task(&task, &tx.events_of(id).await?) {
+        if let Some(notice) = announcement(notice, &task, change, &result, &to)
+            .filter(|notice| attention::allows(notice.kind, &to))
+        {
+            tx.insert_notice(&notice, Delivery::Pending, now).await?;
+        }
+    }
+    Ok(())
+}
+
+fn announcement(
+    notice: &Notice,
+    task: &Task,
+    change: &PullRequest,
+    result: &Result<Published, Failure>,
+    to: &Listener,
+) -> Option<Notice> {
+    let id = Some(&task.id);
+    let say = |text, link| {
+        Some(Notice::new(&notice.id, id, to, Kind::Result, Body::Message { text, link, options: Vec::new() }))
+    };
+    let Ok(Published { opened, update }) = result else { return Some(Phrase::Broken.notice(id, to)) };
+    // The host shows a pull request in the threads that it names. An update is news only to whoever asked for it.
+    let linked = opened.is_some()
+        && to.address.source == Source::Github
+        && to.address.place.eq_ignore_ascii_case(&change.repo);
+    let waits = to.asked && (!update || change.asked_by.contains(&to.address));
+    match opened {
+        _ if !waits && (linked || *update) => None,
+        _ if !change.audience.may_reach(&to.audience) => {
+            Some(Phrase::NotForHere.notice(id, to)).filter(|_| waits)
+        }
+        Some(opened) if *update => {
+            say(phrases::pull_request_updated(to.language, &change.title), Some(opened.link.clone()))
+        }
+        Some(opened) => {
+            say(phrases::pull_request_opened(to.language, &change.title), Some(opened.link.clone()))
+        }
+        None => say(phrases::branch_pushed(to.language, &change.title, &change.branch), None),
+    }
+}

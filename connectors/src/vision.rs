@@ -1,0 +1,7 @@
+pub async fn transcribe(
+    _: &llm::Llm,
+    _: &store::Store,
+    _: &mut protocol::Event,
+) -> Result<(), protocol::Failure> {
+    Ok(())
+}
