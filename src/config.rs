@@ -43,6 +43,7 @@ pub struct Models {
     router: Option<llm::Settings>,
     worker: Option<llm::Settings>,
     reviewer: Option<llm::Settings>,
+    vision: Option<llm::Settings>,
 }
 
 #[derive(Deserialize)]
@@ -175,6 +176,11 @@ impl Config {
         Ok(self)
     }
 
+    /// As [`Self::model`], but `vision` has a model only if one is named for it.
+    pub fn optional_model(&self, role: llm::Role) -> Result<Option<(llm::Settings, Option<Secret>)>> {
+        (role != llm::Role::Vision || self.models.vision.is_some()).then(|| self.model(role)).transpose()
+    }
+
     pub fn model(&self, role: llm::Role) -> Result<(llm::Settings, Option<Secret>)> {
         let models = &self.models;
         let own = match role {
@@ -182,6 +188,7 @@ impl Config {
             llm::Role::Router => &models.router,
             llm::Role::Worker => &models.worker,
             llm::Role::Reviewer => &models.reviewer,
+            llm::Role::Vision => &models.vision,
         };
         let Some(settings) = own
             .clone()

@@ -48,6 +48,8 @@ enum Command {
     Say(say::Args),
     /// List what Tomte heard, each with its verdict
     Events,
+    /// Show each connector's health and last event; fails if one is failing
+    Status,
     /// List tasks
     Tasks,
     /// Look at one task, stop it or approve its change
@@ -99,6 +101,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Run => run::run(config().await?).await?,
         Command::Say(args) => say::run(&client().await?, args, json).await?,
         Command::Events => listings::events(&client().await?, json).await?,
+        Command::Status => listings::status(&client().await?, json).await?,
         Command::Tasks => listings::tasks(&client().await?, json).await?,
         Command::Task(command) => task::run(&client().await?, command, json).await?,
     }

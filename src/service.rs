@@ -51,7 +51,8 @@ impl Service {
         })?;
         let (store, (bus, nats), runner) =
             tokio::try_join!(open_store(config), open_bus(config), open_runner(config))?;
-        let llm = Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.model(role)).await?;
+        let llm =
+            Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.optional_model(role)).await?;
 
         let (shutdown, mut draining, mut others) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
         let limits = &config.limits;
@@ -147,7 +148,7 @@ impl Service {
 
 /// What can be wrong in the configuration, before anything is made.
 fn check(config: &Config) -> Result<()> {
-    llm::Role::ALL.into_iter().try_for_each(|role| config.model(role).map(drop))?;
+    llm::Role::ALL.into_iter().try_for_each(|role| config.optional_model(role).map(drop))?;
     for repo in config.repos.iter().filter(|repo| Path::new(&repo.url).is_absolute()) {
         let is_repository = [".git", "HEAD"].iter().any(|mark| Path::new(&repo.url).join(mark).exists());
         ensure!(is_repository, "the url of {} is {}, which is not a git repository", repo.name, repo.url);

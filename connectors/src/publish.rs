@@ -97,12 +97,12 @@ pub async fn conclude(
         Err(failure) => {
             let reason = format!("proved, but not published: {failure}");
             tx.end(id, Outcome::Failed, &reason, now).await?;
-            tx.conclude(id, Outcome::Failed, &reason, task.result.as_deref()).await?;
+            tx.conclude(id, Outcome::Failed, &reason, None).await?;
         }
     }
     for to in Listener::of_task(&task, &tx.events_of(id).await?) {
         if let Some(notice) = announcement(notice, &task, change, &result, &to)
-            .filter(|notice| attention::allows(notice.kind, &to))
+            .filter(|notice| attention::allows(notice.kind, &notice.to))
         {
             tx.insert_notice(&notice, Delivery::Pending, now).await?;
         }
@@ -121,15 +121,20 @@ fn announcement(
     let say = |text, link| {
         Some(Notice::new(&notice.id, id, to, Kind::Result, Body::Message { text, link, options: Vec::new() }))
     };
-    let Ok(Published { opened, update }) = result else { return Some(Phrase::Broken.notice(id, to)) };
+    let prompted = change.prompted_by.contains(&to.address.thread_key());
+    let Ok(Published { opened, update }) = result else {
+        // A reviewer whose request cannot be met has to know, mention or not.
+        let reviews = task.result.is_some() && to.is_in(&change.repo);
+        return Some(
+            Phrase::Broken.notice(id, &Listener { asked: prompted && (to.asked || reviews), ..to.clone() }),
+        );
+    };
     // The host shows a pull request in the threads that it names. An update is news only to whoever asked for it.
-    let linked = opened.is_some()
-        && to.address.source == Source::Github
-        && to.address.place.eq_ignore_ascii_case(&change.repo);
-    let waits = to.asked && (!update || change.asked_by.contains(&to.address));
+    let linked = opened.is_some() && to.is_in(&change.repo);
+    let waits = to.asked && (!update || prompted);
     match opened {
         _ if !waits && (linked || *update) => None,
-        _ if !change.audience.may_reach(&to.audience) => {
+        _ if !to.reads(&change.repo, &change.audience) => {
             Some(Phrase::NotForHere.notice(id, to)).filter(|_| waits)
         }
         Some(opened) if *update => {

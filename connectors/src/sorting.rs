@@ -30,7 +30,7 @@ pub async fn sort(
                 _ => (Outcome::Closed, "its pull request was closed"),
             };
             tx.stop(&task.id, reason, now).await?;
-            tx.conclude(&task.id, outcome, reason, task.result.as_deref()).await?;
+            tx.conclude(&task.id, outcome, reason, None).await?;
             Fate { task: Some(task.id.clone()), ..Fate::done(Verdict::Delivered, reason) }
         }
         (Some(_), _) => Fate::done(Verdict::Dropped, "not Tomte's pull request"),

@@ -16,8 +16,10 @@ pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<
     if !tx.stop(&task.id, "stopped by the operator", now).await? {
         return Err(Problem(StatusCode::CONFLICT, "the task has already ended"));
     }
-    for asker in
-        Listener::of_task(&task, &tx.events_of(&task.id).await?).iter().filter(|listener| listener.asked)
+    // Once there is a result, whoever asked has had their answer.
+    for asker in Listener::of_task(&task, &tx.events_of(&task.id).await?)
+        .iter()
+        .filter(|listener| listener.asked && task.result.is_none())
     {
         tx.insert_notice(&Phrase::Stopped.notice(Some(&task.id), asker), Delivery::Pending, now).await?;
     }

@@ -38,7 +38,10 @@ pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Ch
 fn render(report: &[Heard], options: &Options) -> String {
     let mut text = format!("Repositories: {}\nTasks:\n", options.repos.join(", "));
     for task in &options.tasks {
-        let state = task.outcome.map_or_else(|| task.state.to_string(), |outcome| outcome.to_string());
+        let state = task
+            .outcome
+            .filter(|_| task.state == State::Ended)
+            .map_or_else(|| task.state.to_string(), |outcome| format!("ended ({outcome})"));
         let result = task.result.as_ref().map(|result| format!(" {result}")).unwrap_or_default();
         writeln!(text, "{} {} {state}{result}: {}", task.id, task.mandate.repo, json!(task.title)).ok();
     }

@@ -46,16 +46,18 @@ pub async fn commit(
             let task = tx.task(&id).await?.context("the task is gone")?;
             let follows =
                 tx.subscribers(first.event.follows().as_slice()).await?.values().any(|owner| owner.id == id);
-            // Across audiences, the task's words could carry one thread's to the other.
+            // Private words limit what a task may say elsewhere, so they enter only on request.
+            let (theirs, ours) = (&task.mandate.audience, &first.event.audience);
             let reads = task.state != State::Ended
-                && (follows || (report.member && task.mandate.audience == first.event.audience));
+                && (follows
+                    || (report.member && (theirs == ours || (asker.asked && theirs.may_reach(ours)))));
             if reads {
                 (
                     fate(Stage::Worker, Verdict::Delivered, &task),
                     (!follows).then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)),
                 )
             } else {
-                let visible = task.mandate.audience.may_reach(&first.event.audience);
+                let visible = theirs.may_reach(ours);
                 (
                     fate(Stage::Done, Verdict::Duplicate, &task),
                     visible.then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)),

@@ -58,7 +58,9 @@ pub struct Options {
 pub fn decide(situation: &Situation<'_>) -> Result<Choice, Options> {
     let Situation { event, matched, member, subscriber, .. } = *situation;
     let owns = |task: &Task| {
-        task.state != State::Ended || matches!(task.outcome, Some(Outcome::Proved | Outcome::Stopped))
+        task.state != State::Ended
+            || task.result.is_some()
+            || matches!(task.outcome, Some(Outcome::Proved | Outcome::Stopped))
     };
     if let Some(task) = subscriber.filter(|task| task.state != State::Ended || (matched && owns(task))) {
         return Ok(Choice::Attach(task.id.clone()));

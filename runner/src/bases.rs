@@ -54,20 +54,7 @@ impl Runner {
     pub async fn prepare(&self, base: &Base) -> Result<Overview, Failure> {
         let mirror = self.mirror(&base.repo).await.map_err(Failure::unavailable)?;
         self.setup(&mirror, base).await?;
-        let listing = mirror
-            .run(&["ls-tree", "-r", "-z", "--name-only", &base.commit])
-            .await
-            .map_err(Failure::unavailable)?;
-        let agents_md = mirror
-            .pipe(
-                &["cat-file", "--batch=", "--follow-symlinks"],
-                format!("{}:AGENTS.md\n", base.commit).as_bytes(),
-            )
-            .await;
-        let agents_md = agents_md
-            .ok()
-            .and_then(|found| Some(String::from_utf8_lossy(found.strip_prefix(b"\n")?).trim().to_owned()));
-        Ok(Overview { files: listing.split_terminator('\0').map(str::to_owned).collect(), agents_md })
+        overview(&mirror, &base.commit).await.map_err(Failure::unavailable)
     }
 
     pub async fn apply(&self, Apply { base, patches }: &Apply) -> Result<Applied, Failure> {
@@ -135,6 +122,32 @@ impl Runner {
         std::fs::create_dir_all(result.parent().context("a setup has no parent folder")?)?;
         scratch.move_to(result)
     }
+}
+
+async fn overview(mirror: &Git, commit: &str) -> Result<Overview> {
+    let listing = mirror.run(&["ls-tree", "-r", "-z", "--name-only", commit]).await?;
+    let files: Vec<String> = listing.split_terminator('\0').map(str::to_owned).collect();
+    let read = async |path: Option<&String>| {
+        let found = mirror
+            .pipe(&["cat-file", "--batch=", "--follow-symlinks"], format!("{commit}:{}\n", path?).as_bytes())
+            .await;
+        Some(String::from_utf8_lossy(found.ok()?.strip_prefix(b"\n")?).trim().to_owned())
+    };
+    let is_template = |path: &&String| {
+        let folder = path.to_lowercase().strip_suffix("pull_request_template.md").map(str::to_owned);
+        folder.is_some_and(|folder| ["", ".github/", ".gitea/", "docs/"].contains(&folder.as_str()))
+    };
+    Ok(Overview {
+        agents_md: read(files.iter().find(|path| *path == "AGENTS.md")).await,
+        pull_request_template: read(files.iter().find(is_template)).await,
+        commit_subjects: mirror
+            .run(&["log", "-5", "--no-merges", "--format=%s", commit])
+            .await?
+            .lines()
+            .map(str::to_owned)
+            .collect(),
+        files,
+    })
 }
 
 /// Changes with the command, with any lock file, and with any file that the command names.

@@ -27,8 +27,8 @@ pub fn read(folder: &Folder, path: &str, from_line: usize, lines: usize) -> Resu
     page(&String::from_utf8_lossy(&bytes), from_line.max(1), lines.max(1))
 }
 
-pub fn write(folder: &Folder, path: &str, content: &str) -> Result<String> {
-    Located::new(folder, path)?.write(content.as_bytes())?;
+pub fn write(folder: &Folder, path: &str, content: &[u8]) -> Result<String> {
+    Located::new(folder, path)?.write(content)?;
     Ok("Written.".to_owned())
 }
 

@@ -51,7 +51,7 @@ struct OnBus {
 
 impl OnBus {
     async fn workspace(&self, task: &TaskId, base: &Base) -> Result<Arc<Workspace>, Failure> {
-        match self.runner.opened(task) {
+        match self.runner.opened(task, base) {
             Some(workspace) => Ok(workspace),
             None => self.with(base).await?.open(task, base).await,
         }

@@ -14,33 +14,46 @@ use crate::jobs::Jobs;
 use crate::sandbox::Purpose;
 use crate::{Runner, files};
 
+/// Names the base, beside the folders that the sandbox sees.
+const COMMIT: &str = "commit";
 const PATCH: &str = "/tmp/.tomte.patch";
 const LARGEST_PATCH: usize = 4 << 20;
 
 pub struct Workspace {
     folder: Folder,
+    commit: String,
     jobs: Mutex<Jobs>,
 }
 
 impl Runner {
-    pub(crate) fn opened(&self, task: &TaskId) -> Option<Arc<Workspace>> {
-        self.workspaces.lock().unwrap_or_else(PoisonError::into_inner).get(task).cloned()
+    pub(crate) fn opened(&self, task: &TaskId, base: &Base) -> Option<Arc<Workspace>> {
+        self.workspaces
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(task)
+            .filter(|workspace| workspace.commit == base.commit)
+            .cloned()
     }
 
     /// Finds the task's folder, or makes it. The commit must be in the mirror.
     pub(crate) async fn open(&self, task: &TaskId, base: &Base) -> Result<Arc<Workspace>, Failure> {
         let mirror = self.mirror(&base.repo).await.map_err(Failure::unavailable)?;
         let path = self.workspace_path(task);
-        if !path.exists() {
+        if std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&base.commit) {
+            self.close(&Close { task: task.clone(), keep: false }).await;
             let scratch = self.scratch().map_err(Failure::unavailable)?;
-            self.check_out(&scratch.folder(Some(mirror.dir())).map_err(Failure::unavailable)?, base).await?;
+            let folder = scratch.folder(Some(mirror.dir())).map_err(Failure::unavailable)?;
+            self.check_out(&folder, base).await?;
+            std::fs::write(folder.path.join(COMMIT), &base.commit).map_err(Failure::unavailable)?;
             scratch.move_to(&path).map_err(Failure::unavailable)?;
         }
         let folder = Folder::new(&path, Some(mirror.dir())).map_err(Failure::unavailable)?;
         let mut workspaces = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(workspaces
             .entry(task.clone())
-            .or_insert_with(|| Arc::new(Workspace { folder, jobs: Mutex::default() }))
+            .or_insert_with(|| {
+                Arc::new(Workspace { folder, commit: base.commit.clone(), jobs: Mutex::default() })
+            })
             .clone())
     }
 
@@ -53,7 +66,7 @@ impl Runner {
             Action::Read { path, from_line, lines } => {
                 done(&path, files::read(folder, &path, from_line, lines))
             }
-            Action::Write { path, content } => done(&path, files::write(folder, &path, &content)),
+            Action::Write { path, content } => done(&path, files::write(folder, &path, &content.0)),
             Action::Edit { path, old, new } => done(&path, files::edit(folder, &path, &old, &new)),
             Action::Start { job, command } => {
                 let mut jobs = workspace.jobs.lock().await;

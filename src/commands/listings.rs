@@ -44,6 +44,31 @@ pub async fn tasks(client: &Client, json: bool) -> Result<()> {
     .await
 }
 
+pub async fn status(client: &Client, json: bool) -> Result<()> {
+    let row = |[source, health, last, faults]: [&str; 4]| {
+        format!("{source:<8}  {health:<10}  {:<16}  {faults}", minute(last))
+    };
+    table(client, "connectors", json, row(["SOURCE", "HEALTH", "LAST EVENT (UTC)", "FAULTS"]), |connector| {
+        let faults = connector["faults"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(part, why)| format!("{part}: {}", one_line(text(why), 300)));
+        let last = connector["last_event"].as_str().unwrap_or("never");
+        row([
+            text(&connector["source"]),
+            text(&connector["health"]),
+            last,
+            &faults.collect::<Vec<_>>().join("; "),
+        ])
+    })
+    .await?;
+    let failing =
+        client.all(&["connectors"], &[]).await?.iter().any(|connector| connector["health"] == "failing");
+    anyhow::ensure!(!failing, "a connector is failing");
+    Ok(())
+}
+
 pub fn state(task: &Value) -> &str {
     task["outcome"].as_str().unwrap_or(text(&task["state"]))
 }

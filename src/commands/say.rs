@@ -77,5 +77,8 @@ fn describe(notice: &Value, thread: &str) -> String {
     if notice["kind"] != "question" {
         return said;
     }
+    let options =
+        notice["options"].as_array().into_iter().flatten().map(|option| format!("\n- {}", text(option)));
+    let said = said + &options.collect::<String>();
     format!("{said}\nAnswer with: tomte say --thread {thread:?} --reply-to {} \"…\"", text(&notice["id"]))
 }

@@ -21,6 +21,7 @@ pub enum Role {
     Worker,
     Reviewer,
     Describer,
+    Vision,
 }
 
 impl Role {
@@ -31,6 +32,7 @@ impl Role {
             ("You are Tomte", Self::Worker),
             ("You review", Self::Reviewer),
             ("Describe a change", Self::Describer),
+            ("Transcribe this", Self::Vision),
         ];
         let request = request.to_string();
         openings.into_iter().find(|(opening, _)| request.contains(&format!(":\"{opening}"))).unwrap().1

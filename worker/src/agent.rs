@@ -48,7 +48,7 @@ impl Agent<'_> {
             self.resumed = false;
             self.hear().await?;
             if let Some(ending) = self.reason_to_stop() {
-                return self.worker.end(self.task, &ending).await;
+                return self.end(&ending).await;
             }
             if self.transcript.is_idle() {
                 let text = "Nobody reads plain text. Call a tool; to finish, call submit, answer or give_up."
@@ -71,17 +71,15 @@ impl Agent<'_> {
 
     fn reason_to_stop(&self) -> Option<Ending> {
         let transcript = &self.transcript;
-        if let Some(reason) = transcript.exceeds(&self.task.mandate.budget) {
-            Some(Ending::Failed(reason, Some(Phrase::OutOfBudget)))
+        if transcript.awaits_answer {
+            Some(Ending::Expired)
+        } else if let Some(reason) = transcript.exceeds(&self.task.mandate.budget) {
+            Some(Ending::Failed(reason, Phrase::OutOfBudget))
         } else if transcript.refusals >= MOST_REFUSALS {
-            Some(Ending::Failed(
-                format!("its change was refused {MOST_REFUSALS} times"),
-                Some(Phrase::OutOfBudget),
-            ))
-        } else if transcript.nonsense >= MOST_NONSENSE {
-            Some(Ending::Failed("the model does not use its tools".to_owned(), Some(Phrase::Broken)))
+            Some(Ending::Failed(format!("its change was refused {MOST_REFUSALS} times"), Phrase::OutOfBudget))
         } else {
-            transcript.awaits_answer.then(|| Ending::Failed("its question got no answer".to_owned(), None))
+            (transcript.nonsense >= MOST_NONSENSE)
+                .then(|| Ending::Failed("the model does not use its tools".to_owned(), Phrase::Broken))
         }
     }
 

@@ -2,33 +2,38 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use policies::attention;
 use policies::phrases::{self, Phrase};
-use protocol::text::clip;
-use protocol::{Body, Delivery, Kind, Listener, Notice, Outcome, PullRequest, Task, Time};
+use protocol::text::{clip, one_line};
+use protocol::{Body, Delivery, Heard, Kind, Listener, Notice, Outcome, PullRequest, Task, Time};
 use store::Tx;
 
-use crate::Worker;
 use crate::agent::Agent;
 use crate::journal::{Mark, Step};
 
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(7 * 86_400);
+const WAIT_FOR_REVIEW: Duration = Duration::from_secs(30 * 86_400);
 const LONGEST_NOTICE: usize = 8000;
+const AFTER_SUBMIT: &str = "Proved, and handed over as a pull request. Any feedback follows. To act on it, change the checkout, \
+    which still holds your change, and submit again, describing the whole change. To reply, answer. If it needs neither, give_up: \
+    the pull request stays open.";
 
 pub enum Ending {
     Proved {
         change: Box<PullRequest>,
         held: bool,
     },
-    Answered {
-        text: String,
-        edited: bool,
-    },
+    Answered(String),
     GaveUp(String),
-    Asks(String),
+    Asks {
+        question: String,
+        options: Vec<String>,
+    },
+    /// What it waited for never came.
+    Expired,
     /// The reason is for the operator; whoever asked hears only the phrase.
-    Failed(String, Option<Phrase>),
+    Failed(String, Phrase),
 }
 
 impl Agent<'_> {
@@ -41,71 +46,145 @@ impl Agent<'_> {
                 "Held back: a new message follows. Read it, then call this again if it is still right.",
                 None,
             ),
-            Ending::Asks(_) => ("Asked.", Some(Mark::Question)),
+            Ending::Asks { .. } => ("Asked.", Some(Mark::Question)),
+            Ending::Proved { .. } if self.opening.head.hosted => (AFTER_SUBMIT, None),
             Ending::Failed(reason, _) => (reason.as_str(), None),
             _ => ("Done.", None),
         };
         self.append(&mut tx, Step::Result { text: text.to_owned(), mark }).await?;
         if ends {
-            write(&mut tx, self.task, ending).await?;
+            self.write(&mut tx, ending).await?;
         }
         tx.commit().await?;
         Ok(ends)
     }
-}
 
-impl Worker {
-    pub(crate) async fn end(&self, task: &Task, ending: &Ending) -> Result<()> {
-        let mut tx = self.store.begin().await?;
-        tx.hold(&task.lease()).await?;
-        write(&mut tx, task, ending).await?;
+    pub async fn end(&mut self, ending: &Ending) -> Result<()> {
+        let mut tx = self.worker.store.begin().await?;
+        tx.hold(&self.task.lease()).await?;
+        self.write(&mut tx, ending).await?;
         tx.commit().await
+    }
+
+    /// The threads that have spoken since the task last had its say.
+    pub fn listeners(&self, events: &[Heard], kind: Kind) -> Vec<Listener> {
+        let published = self.transcript.published.is_some();
+        let fresh = events
+            .iter()
+            .filter(|heard| !self.transcript.settled.contains(&heard.seq) && !(published && heard.event.bot));
+        let mut listeners = Listener::of_task(self.task, &fresh.cloned().collect::<Vec<_>>());
+        // People who discuss the pull request may be replied to, mention or not.
+        for listener in
+            listeners.iter_mut().filter(|_| published && matches!(kind, Kind::Answer | Kind::Question))
+        {
+            listener.asked |= listener.is_in(&self.task.mandate.repo);
+        }
+        listeners
+    }
+
+    async fn write(&mut self, tx: &mut Tx, ending: &Ending) -> Result<()> {
+        let (task, now) = (self.task, Time::now());
+        let events = tx.events_of(&task.id).await?;
+        let kind = match ending {
+            Ending::Answered(_) => Kind::Answer,
+            Ending::Asks { .. } => Kind::Question,
+            _ => Kind::Failure,
+        };
+        let listeners = self.listeners(&events, kind);
+        queue(tx, listeners.iter().filter_map(|to| self.notice(ending, kind, to)).collect()).await?;
+        let published = self.transcript.published.clone();
+        match (ending, published) {
+            (Ending::Asks { .. }, _) => tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await,
+            (Ending::Proved { change, held }, _) => {
+                let prompted_by = listeners.iter().map(|listener| listener.address.thread_key()).collect();
+                self.hand_over(tx, PullRequest { prompted_by, ..*change.clone() }, *held, &events).await
+            }
+            (Ending::Answered(_) | Ending::GaveUp(_), Some(tree)) => self.rest(tx, tree).await,
+            (Ending::Answered(text), None) => close(tx, task, Outcome::Answered, text).await,
+            (Ending::GaveUp(reason), None) => close(tx, task, Outcome::GaveUp, reason).await,
+            (Ending::Expired, Some(_)) => {
+                close(tx, task, Outcome::Proved, "nobody came back to its change").await
+            }
+            (Ending::Expired, None) => close(tx, task, Outcome::Failed, "its question got no answer").await,
+            (Ending::Failed(reason, _), _) => close(tx, task, Outcome::Failed, reason).await,
+        }
+    }
+
+    fn notice(&self, ending: &Ending, kind: Kind, to: &Listener) -> Option<Notice> {
+        let (id, transcript) = (Some(&self.task.id), &self.transcript);
+        let (text, options) = match ending {
+            Ending::Proved { held, .. } => return held.then(|| Phrase::Held.notice(id, to)),
+            Ending::Failed(_, phrase) => return Some(phrase.notice(id, to)),
+            Ending::Expired => return None,
+            // The model has read the repository and every thread, so its words go only where all of those may.
+            _ if !transcript.may_reach(&to.audience)
+                || !to.reads(&self.task.mandate.repo, &self.opening.head.audience) =>
+            {
+                return Some(Phrase::NotForHere.notice(id, to));
+            }
+            Ending::Asks { question, options } => (question.clone(), options.clone()),
+            Ending::Answered(text) if !transcript.edited => (text.clone(), Vec::new()),
+            Ending::Answered(text) | Ending::GaveUp(text) => {
+                (phrases::with_no_change(to.language, text), Vec::new())
+            }
+        };
+        let body =
+            Body::Message { text: clip(text.trim(), LONGEST_NOTICE).into_owned(), link: None, options };
+        Some(Notice::new(&format!("step {}", transcript.steps), id, to, kind, body))
+    }
+
+    async fn hand_over(
+        &mut self,
+        tx: &mut Tx,
+        change: PullRequest,
+        held: bool,
+        events: &[Heard],
+    ) -> Result<()> {
+        let (task, now, tree) = (self.task, Time::now(), change.tree.clone());
+        let origin = Listener::of(events.first().context("the task has no event")?);
+        let occasion = format!("change at step {}", self.transcript.steps);
+        let notice = Notice::new(
+            &occasion,
+            Some(&task.id),
+            &origin,
+            Kind::Result,
+            Body::PullRequest(Box::new(change)),
+        );
+        tx.withdraw(&task.id, &[Delivery::Held], "a later version took its place", now).await?;
+        tx.insert_notice(&notice, if held { Delivery::Held } else { Delivery::Pending }, now).await?;
+        let reason = if held { "waits for approval" } else { "not published yet" };
+        if !self.opening.head.hosted {
+            return close(tx, task, Outcome::Proved, reason).await;
+        }
+        tracing::info!(task = %task.id, "proved; {reason}");
+        tx.conclude(&task.id, Outcome::Proved, reason, None).await?;
+        self.rest(tx, tree).await
+    }
+
+    async fn rest(&mut self, tx: &mut Tx, tree: String) -> Result<()> {
+        self.append(tx, Step::Rested { tree }).await?;
+        tx.wait(&self.task.lease(), Time::now() + WAIT_FOR_REVIEW, Time::now()).await
     }
 }
 
-async fn write(tx: &mut Tx, task: &Task, ending: &Ending) -> Result<()> {
-    let (id, now) = (Some(&task.id), Time::now());
-    // A question may be followed by others, each under a later epoch.
-    let say = |to: &Listener, kind, text: &str| {
-        Notice::new(&task.epoch.to_string(), id, to, kind, Body::text(clip(text.trim(), LONGEST_NOTICE)))
-    };
-    let listeners = tell(tx, task, |to| match ending {
-        Ending::Proved { held, .. } => held.then(|| Phrase::Held.notice(id, to)),
-        Ending::Answered { text, edited: false } => Some(say(to, Kind::Answer, text)),
-        Ending::Answered { text, .. } => {
-            Some(say(to, Kind::Answer, &phrases::with_no_change(to.language, text)))
-        }
-        Ending::GaveUp(reason) => Some(say(to, Kind::Failure, &phrases::with_no_change(to.language, reason))),
-        Ending::Asks(question) => Some(say(to, Kind::Question, question)),
-        Ending::Failed(_, phrase) => phrase.map(|phrase| phrase.notice(id, to)),
-    })
-    .await?;
-    let (outcome, reason) = match ending {
-        Ending::Asks(_) => return tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await,
-        Ending::Proved { change, held } => {
-            let first = listeners.first().ok_or_else(|| anyhow::anyhow!("the task has no thread"))?;
-            let notice = Notice::new("change", id, first, Kind::Result, Body::PullRequest(change.clone()));
-            tx.insert_notice(&notice, if *held { Delivery::Held } else { Delivery::Pending }, now).await?;
-            (Outcome::Proved, if *held { "waits for approval" } else { "not published yet" })
-        }
-        Ending::Answered { text, .. } => (Outcome::Answered, text.as_str()),
-        Ending::GaveUp(reason) => (Outcome::GaveUp, reason.as_str()),
-        Ending::Failed(reason, _) => (Outcome::Failed, reason.as_str()),
-    };
-    tracing::info!(task = %task.id, %outcome, "ended: {}", protocol::text::one_line(reason, 200));
-    tx.end(&task.id, outcome, &clip(reason, LONGEST_NOTICE), now).await.map(drop)
+pub async fn close(tx: &mut Tx, task: &Task, outcome: Outcome, reason: &str) -> Result<()> {
+    tracing::info!(task = %task.id, %outcome, "ended: {}", one_line(reason, 200));
+    tx.end(&task.id, outcome, &clip(reason, LONGEST_NOTICE), Time::now()).await.map(drop)
 }
 
-/// Queues a notice for each of the task's listeners that the attention gate allows, and returns them all.
-pub async fn tell(
-    tx: &mut Tx,
-    task: &Task,
-    notice: impl Fn(&Listener) -> Option<Notice>,
-) -> Result<Vec<Listener>> {
-    let listeners = Listener::of_task(task, &tx.events_of(&task.id).await?);
-    let notices: Vec<Notice> = listeners.iter().filter_map(notice).collect();
+/// For when there is no transcript at hand. Once a task has a result, only the latest message can still be waiting.
+pub async fn tell_askers(tx: &mut Tx, task: &Task, phrase: Phrase) -> Result<()> {
+    let mut events = tx.events_of(&task.id).await?;
+    if task.result.is_some() {
+        events.drain(..events.len().saturating_sub(1));
+    }
+    queue(tx, Listener::of_task(task, &events).iter().map(|to| phrase.notice(Some(&task.id), to)).collect())
+        .await
+}
+
+async fn queue(tx: &mut Tx, notices: Vec<Notice>) -> Result<()> {
     for notice in notices.iter().filter(|notice| attention::allows(notice.kind, &notice.to)) {
         tx.insert_notice(notice, Delivery::Pending, Time::now()).await?;
     }
-    Ok(listeners)
+    Ok(())
 }

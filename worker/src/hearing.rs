@@ -3,13 +3,17 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use llm::{Picture, Role};
 use protocol::text::{clip, fenced, one_line};
-use protocol::{Authority, Fate, Heard, Stage, Time};
+use protocol::workspace::Action;
+use protocol::{Authority, Failure, Fate, Heard, Stage, Time};
 
 use crate::agent::Agent;
-use crate::journal::Step;
+use crate::journal::{Step, Words};
 
 const LONGEST_MESSAGE: usize = 20_000;
+/// In a whole transcript; providers limit a request's size.
+const MOST_PICTURES: usize = 6;
 
 impl Agent<'_> {
     pub async fn hear(&mut self) -> Result<()> {
@@ -18,7 +22,7 @@ impl Agent<'_> {
         if unread.is_empty() {
             return Ok(());
         }
-        let (mut text, mut stranger) = (String::new(), false);
+        let mut words = Words::default();
         // By asking, a member vouches for what was said before.
         let request = unread.iter().position(|heard| {
             matches!(&self.task.mandate.authority, Authority::Member { event, .. } if *event == heard.event.key())
@@ -26,15 +30,41 @@ impl Agent<'_> {
         for (index, heard) in unread.iter().enumerate() {
             let with_opening = index == 0 && self.transcript.heard.is_empty();
             let member = self.worker.bus.all_members(std::slice::from_ref(heard), false).await?;
-            stranger |= !member && Some(index) > request;
-            describe(&mut text, heard, member, with_opening)?;
+            words.stranger |= !member && Some(index) > request;
+            words.audiences.push(heard.event.audience.clone());
+            words.events.push(heard.seq);
+            describe(&mut words.text, heard, member, with_opening)?;
+            self.take_attachments(heard, &mut words).await?;
         }
         let mut tx = self.worker.store.begin().await?;
-        self.append(&mut tx, Step::Heard { text, stranger }).await?;
+        self.append(&mut tx, Step::Heard(words)).await?;
         for heard in &unread {
             tx.decide(heard, &Fate { stage: Stage::Done, ..heard.fate.clone() }, Time::now()).await?;
         }
         tx.commit().await
+    }
+
+    /// Files go into the workspace, and pictures also to a model that can see.
+    async fn take_attachments(&self, heard: &Heard, words: &mut Words) -> Result<()> {
+        let shown: Vec<_> =
+            Picture::among(&heard.event.attachments).filter(|_| self.worker.llm.sees(Role::Worker)).collect();
+        for (number, file) in (1..).zip(&heard.event.attachments) {
+            let content = self.worker.store.read().await?.attachment(&file.digest).await?;
+            if let Some((_, media_type)) = shown.iter().find(|(picture, _)| *picture == file)
+                && self.transcript.pictures() + words.pictures.len() < MOST_PICTURES
+            {
+                words.pictures.push(Picture { media_type: (*media_type).clone(), base64: content.base64() });
+            }
+            let path = format!("/tmp/attachments/{}-{number}-{}", heard.seq, file.name);
+            match self.act(Action::Write { path: path.clone(), content }).await {
+                Ok(_) => writeln!(words.text, "Attached: {path} ({} bytes)", file.size)?,
+                Err(Failure::Refused(why)) => {
+                    writeln!(words.text, "An attachment could not be saved: {why}")?
+                }
+                Err(unavailable) => return Err(unavailable.into()),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -54,7 +84,13 @@ fn describe(
         )?;
     }
     let (who, verb) = (
-        if member { "a member" } else { "a stranger" },
+        if event.bot {
+            "a bot"
+        } else if member {
+            "a member"
+        } else {
+            "a stranger"
+        },
         if event.addressed { "said to you" } else { "wrote" },
     );
     writeln!(text, "{author} ({who}) {verb} in {thread}:\n{}", fenced(&clip(&event.text, LONGEST_MESSAGE)))

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use llm::{Message, Reply, Tool, ToolCall};
-use protocol::Budget;
+use llm::{Message, Picture, Reply, Tool, ToolCall};
 use protocol::sources::Head;
 use protocol::workspace::Base;
+use protocol::{Audience, Budget};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,10 +20,15 @@ pub struct Entry {
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum Step {
     Opening(Opening),
-    /// What people said. `stranger` if that must hold the push back.
-    Heard {
-        text: String,
-        stranger: bool,
+    Heard(Words),
+    /// The default branch moved under the change, so work goes on from its new tip.
+    Moved {
+        head: Head,
+        base: Base,
+    },
+    /// The task has had its say, and waits on its pull request, whose content is `tree`.
+    Rested {
+        tree: String,
     },
     Reply(Reply),
     /// Of the oldest call that has none.
@@ -45,7 +50,21 @@ pub struct Opening {
     pub suite: String,
     pub system: String,
     pub tools: Vec<Tool>,
+    pub conventions: String,
     pub brief: String,
+}
+
+/// What people said.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Words {
+    pub text: String,
+    pub pictures: Vec<Picture>,
+    /// They must hold the push back.
+    pub stranger: bool,
+    /// Who could read them.
+    pub audiences: Vec<Audience>,
+    /// The events' sequence numbers.
+    pub events: Vec<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,9 +88,18 @@ pub struct Transcript {
     /// Useless replies in a row.
     pub nonsense: usize,
     pub truncated: bool,
+    /// It has changed files since the last rest.
+    pub edited: bool,
     pub awaits_answer: bool,
     pub heard: String,
     pub heard_stranger: bool,
+    pub audiences: Vec<Audience>,
+    /// Events that were read before the last rest, and so have been dealt with.
+    pub settled: Vec<i64>,
+    fresh: Vec<i64>,
+    /// The tree of the latest change that was handed over.
+    pub published: Option<String>,
+    pub moved: Option<(Head, Base)>,
 }
 
 impl Transcript {
@@ -79,12 +107,24 @@ impl Transcript {
         self.steps += 1;
         self.time += Duration::from_millis(took_ms);
         match step {
-            Step::Opening(opening) => self.say(opening.brief),
-            Step::Heard { text, stranger } => {
+            Step::Opening(opening) => self.say(opening.conventions + &opening.brief),
+            Step::Moved { head, base } => self.moved = Some((head, base)),
+            Step::Rested { tree } => {
+                self.settled.append(&mut self.fresh);
+                self.pending.drain(..).for_each(|ToolCall { id, name, .. }| {
+                    self.messages.push(Message::Result { id, name, text: "Not run.".to_owned() });
+                });
+                (self.published, self.awaits_answer, self.refusals) = (Some(tree), true, 0);
+                self.edited = false;
+            }
+            Step::Heard(Words { text, pictures, stranger, audiences, events }) => {
+                self.audiences.extend(audiences);
+                self.fresh.extend(events);
                 self.heard_stranger |= stranger;
                 self.heard += &text;
                 self.awaits_answer = false;
                 self.say(text);
+                self.messages.extend(pictures.into_iter().map(Message::Picture));
             }
             Step::Reminder { text } => {
                 self.nonsense += 1;
@@ -101,6 +141,7 @@ impl Transcript {
                 self.awaits_answer |= mark == Some(Mark::Question);
                 self.nonsense = if mark == Some(Mark::Nonsense) { self.nonsense + 1 } else { 0 };
                 if let Some(ToolCall { id, name, .. }) = self.pending.pop_front() {
+                    self.edited |= ["write", "edit", "submit"].contains(&name.as_str());
                     self.messages.push(Message::Result { id, name, text });
                 }
             }
@@ -120,8 +161,13 @@ impl Transcript {
         matches!(self.messages.last(), Some(Message::Assistant(_))) && self.pending.is_empty()
     }
 
-    pub fn has_edited(&self) -> bool {
-        self.messages.iter().any(|message| matches!(message, Message::Result { name, .. } if ["write", "edit", "submit"].contains(&name.as_str())))
+    /// Whether everything that people said here may be shown to `audience`.
+    pub fn may_reach(&self, audience: &Audience) -> bool {
+        self.audiences.iter().all(|read| read.may_reach(audience))
+    }
+
+    pub fn pictures(&self) -> usize {
+        self.messages.iter().filter(|message| matches!(message, Message::Picture(_))).count()
     }
 
     pub fn exceeds(&self, budget: &Budget) -> Option<String> {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures::StreamExt;
 use policies::phrases::Phrase;
 use protocol::workspace::Close;
-use protocol::{Failure, Heartbeat, State, Task, TaskId, Time};
+use protocol::{Failure, Heartbeat, Outcome, State, Task, TaskId, Time};
 use store::LeaseLost;
 use tokio::sync::watch;
 
@@ -56,12 +56,15 @@ impl Worker {
             return Err(Failure::refused("its worker died again and again at the same step").into());
         }
         let entries: Vec<Entry> = self.store.read().await?.steps(&task.id).await?;
-        let opening = match entries.first() {
+        let mut opening = match entries.first() {
             Some(Entry { step: Step::Opening(opening), .. }) => opening.clone(),
             _ => opening::open(self, task).await?,
         };
         let mut transcript = Transcript::default();
         entries.into_iter().for_each(|entry| transcript.add(entry));
+        if let Some(moved) = transcript.moved.clone() {
+            (opening.head, opening.base) = moved;
+        }
         transcript.tokens = self.store.read().await?.spent_by(&task.id).await?.tokens();
         let time_left = task.mandate.budget.time.saturating_sub(transcript.time);
         let resumed = !transcript.awaits_answer;
@@ -84,7 +87,7 @@ impl Worker {
         }
         agent.transcript.time = Duration::MAX;
         let reason = agent.transcript.exceeds(&task.mandate.budget).unwrap_or_default();
-        self.end(task, &Ending::Failed(reason, Some(Phrase::OutOfBudget))).await
+        agent.end(&Ending::Failed(reason, Phrase::OutOfBudget)).await
     }
 
     /// Returns only when the lease is lost. It looks for messages at every beat, in case a nudge was.
@@ -116,14 +119,18 @@ impl Worker {
             tracing::warn!(task = %task.id, "waiting: {why}");
             let mut tx = self.store.begin().await?;
             tx.release(&task.lease(), false, (now + AFTER_OUTAGE).max(*not_before)).await?;
-            ending::tell(&mut tx, task, |to| Some(Phrase::Delayed.notice(Some(&task.id), to))).await?;
+            ending::tell_askers(&mut tx, task, Phrase::Delayed).await?;
             return tx.commit().await;
         }
         let lasting = error.is::<llm::Error>() || matches!(error.downcast_ref(), Some(Failure::Refused(_)));
         let interruptions =
             self.store.read().await?.task(&task.id).await?.map_or(0, |task| task.interruptions);
         if lasting || interruptions >= MOST_INTERRUPTIONS {
-            return self.end(task, &Ending::Failed(why, Some(Phrase::Broken))).await;
+            let mut tx = self.store.begin().await?;
+            tx.hold(&task.lease()).await?;
+            ending::tell_askers(&mut tx, task, Phrase::Broken).await?;
+            ending::close(&mut tx, task, Outcome::Failed, &why).await?;
+            return tx.commit().await;
         }
         tracing::warn!(task = %task.id, "interrupted: {why}");
         self.release(task, true, now.after_backoff(interruptions + 1)).await

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use protocol::sources::Fetch;
-use protocol::text::{clip, fenced};
+use protocol::text::{clip, fenced, one_line};
 use protocol::workspace::{Base, Overview, Prepare};
 use protocol::{Authority, Failure, Mandate, ProofKind, Repo, Task};
 
@@ -24,6 +24,7 @@ pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
     let overview = worker.bus.call(&Prepare { base: base.clone() }).await?;
     Ok(Opening {
         brief: brief(&task.mandate, repo, &overview),
+        conventions: conventions(&overview, head.hosted),
         suite: repo.test.clone(),
         system: include_str!("prompts/worker.md").to_owned(),
         tools: serde_json::from_str(include_str!("prompts/tools.json"))?,
@@ -61,6 +62,21 @@ fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
             ProofKind::Suite => " This task needs no failing test; the suite must still pass.\n",
             ProofKind::None => " This task may change only prose files, and needs no test.\n",
         }
+}
+
+/// How the repository words its changes. It holds nothing that the repository's readers cannot see.
+fn conventions(overview: &Overview, hosted: bool) -> String {
+    let subjects: Vec<_> = overview.commit_subjects.iter().map(|subject| one_line(subject, 100)).collect();
+    let mut text = format!("Recent commit subjects: {subjects:?}\n");
+    if let Some(template) = overview.pull_request_template.as_ref().filter(|_| hosted) {
+        write!(
+            text,
+            "Pull request template (tick only what is true):\n{}\n",
+            fenced(&clip(template, LONGEST_LISTING))
+        )
+        .ok();
+    }
+    text
 }
 
 /// Every file if they fit; otherwise folders, as deep as fits.

@@ -57,11 +57,13 @@ pub async fn review(
 pub async fn describe(
     llm: &Llm,
     task: &Task,
+    conventions: &str,
     submission: &Submission,
     proof: &Proof,
 ) -> Result<Description, llm::Error> {
     let schema = object(json!({"title": {"type": "string"}, "cause": {"type": "string"}}));
-    let (system, text) = (include_str!("prompts/describer.md"), evidence(submission, proof));
+    let (system, text) =
+        (include_str!("prompts/describer.md"), format!("{conventions}\n{}", evidence(submission, proof)));
     let check = |description: Description| {
         if description.title.trim().is_empty() {
             Err("the title is empty".to_owned())

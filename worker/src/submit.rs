@@ -1,22 +1,26 @@
 //! From a workspace to a proved, reviewed change.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bus::Bus;
 use policies::phrases::Phrase;
+use protocol::sources::{Fetch, Head};
 use protocol::text::{clip, one_line};
-use protocol::workspace::{Applied, Apply, Diff, Trial, Tried};
-use protocol::{Failure, Proof, PullRequest, Time};
+use protocol::workspace::{Action, Applied, Apply, Base, Diff, Trial, Tried};
+use protocol::{Blob, Failure, Proof, PullRequest, Time};
 
 use crate::agent::Agent;
 use crate::ending::Ending;
-use crate::journal::Mark;
+use crate::journal::{Mark, Step};
 use crate::proof::{self, Bench, Submission, Suite};
 use crate::review::{self, Description};
 use crate::tools::Done;
 
-/// Kept, so that the same tree is not proved twice.
+/// The latest is kept, so that the same tree is not proved twice.
+#[derive(Clone)]
 pub struct Proved {
     tree: String,
+    patch: Blob,
+    submission: Submission,
     proof: Proof,
 }
 
@@ -32,73 +36,122 @@ impl Bench for Bus {
 
 impl Agent<'_> {
     pub async fn submit(&mut self, title: String, cause: String) -> Result<Done> {
-        let refusal = |why: String| Ok(Done::Result(format!("Refused: {why}"), Some(Mark::Refusal)));
         if title.trim().is_empty() || cause.trim().is_empty() {
             return Ok(Done::Result("Not run: give a title and a cause.".to_owned(), Some(Mark::Nonsense)));
         }
-        let (applied, submission, proof) = match self.prove().await {
-            Ok(proved) => proved,
-            Err(proof::Error::Refused(why)) => return refusal(why),
-            Err(proof::Error::Unrunnable(why)) => {
-                return Ok(Done::End(Ending::Failed(why, Some(Phrase::Broken))));
+        let error = match self.prove_and_review(Description { title, cause }).await {
+            Ok(change) => {
+                let held = self.task.mandate.held || self.transcript.heard_stranger;
+                return Ok(Done::End(Ending::Proved { change: Box::new(change), held }));
             }
-            Err(proof::Error::Unavailable(why)) => return Err(Failure::Unavailable(why).into()),
+            Err(error) => error,
         };
-        let (llm, task) = (&self.worker.llm, self.task);
-        let mut description = Description { title, cause };
-        let reviewed =
-            review::review(llm, task, &self.transcript.heard, &description, &submission, &proof).await;
-        self.transcript.tokens = self.worker.store.read().await?.spent_by(&task.id).await?.tokens();
+        match error.downcast()? {
+            proof::Error::Refused(why) => Ok(Done::Result(format!("Refused: {why}"), Some(Mark::Refusal))),
+            proof::Error::Unrunnable(why) => Ok(Done::End(Ending::Failed(why, Phrase::Broken))),
+            proof::Error::Unavailable(why) => Err(Failure::Unavailable(why).into()),
+        }
+    }
+
+    /// A refusal is a [`proof::Error`].
+    async fn prove_and_review(&mut self, mut description: Description) -> Result<PullRequest> {
+        let (worker, task, base) = (self.worker, self.task, self.opening.base.clone());
+        let patch = worker
+            .bus
+            .call(&Diff { task: task.id.clone(), base: base.clone() })
+            .await
+            .map_err(proof::Error::from)?;
+        let mut proved = self.prove(&base, &patch).await?;
+        let reviewed = review::review(
+            &worker.llm,
+            task,
+            &self.transcript.heard,
+            &description,
+            &proved.submission,
+            &proved.proof,
+        )
+        .await;
+        self.transcript.tokens = worker.store.read().await?.spent_by(&task.id).await?.tokens();
         match reviewed {
             Ok(None) => {}
             Ok(Some(objection)) => {
-                return refusal(format!("the tests hold, but the reviewer objects: {objection}"));
+                bail!(refused(format!("the tests hold, but the reviewer objects: {objection}")))
             }
             Err(llm::Error::Malformed(_)) => {
-                return refusal("the reviewer gave no usable answer; submit again".to_owned());
+                bail!(refused("the reviewer gave no usable answer; submit again"))
             }
             Err(error) => return Err(error.into()),
         }
-        // The worker has read words that the repository's readers may not, so it must not write to them.
-        if !task.mandate.audience.may_reach(&self.opening.head.audience) {
-            description = review::describe(llm, task, &submission, &proof).await?;
+
+        let head = worker.bus.call(&Fetch { repo: base.repo.clone() }).await?;
+        if head.commit != base.commit {
+            proved = self.prove_on_moved(&head, &proved.patch).await?;
         }
-        let change = PullRequest {
-            repo: self.opening.base.repo.clone(),
-            audience: self.opening.head.audience.clone(),
-            base_branch: self.opening.head.branch.clone(),
+        // The worker has read words that the repository's readers may not, so it must not write to them.
+        if !self.transcript.may_reach(&head.audience) {
+            description = review::describe(
+                &worker.llm,
+                task,
+                &self.opening.conventions,
+                &proved.submission,
+                &proved.proof,
+            )
+            .await?;
+        }
+        Ok(PullRequest {
+            repo: base.repo,
+            audience: head.audience,
+            base_branch: head.branch,
             branch: format!("tomte/{}", task.id),
-            patch: applied.patch,
-            tree: applied.tree,
+            patch: proved.patch,
+            tree: proved.tree,
             title: one_line(&description.title, 100),
-            cause: clip(description.cause.trim(), 3000).replace('\0', ""),
-            proof,
-            asked_by: Vec::new(),
+            cause: clip(description.cause.trim(), 4000).replace('\0', ""),
+            proof: proved.proof,
+            prompted_by: Vec::new(),
             at: Time::now(),
-        };
-        Ok(Done::End(Ending::Proved {
-            change: Box::new(change),
-            held: task.mandate.held || self.transcript.heard_stranger,
-        }))
+        })
     }
 
-    async fn prove(&mut self) -> Result<(Applied, Submission, Proof), proof::Error> {
-        let (bus, base) = (&self.worker.bus, &self.opening.base);
-        let patch = bus.call(&Diff { task: self.task.id.clone(), base: base.clone() }).await?;
-        let applied = bus.apply(Apply { base: base.clone(), patches: vec![patch] }).await?;
-        let submission = Submission::split(applied.changes.concat());
-        let proof = match self.last_proved.take().filter(|last| last.tree == applied.tree) {
-            Some(last) => last.proof,
-            None => {
-                proof::prove(
-                    &Suite { bench: bus, base, command: &self.opening.suite },
-                    self.task.mandate.proof,
-                    &submission,
-                )
-                .await?
-            }
-        };
-        self.last_proved = Some(Proved { tree: applied.tree.clone(), proof: proof.clone() });
-        Ok((applied, submission, proof))
+    async fn prove(&mut self, base: &Base, patch: &Blob) -> Result<Proved, proof::Error> {
+        let bus = &self.worker.bus;
+        let Applied { changes, tree, patch } =
+            bus.apply(Apply { base: base.clone(), patches: vec![patch.clone()] }).await?;
+        if self.transcript.published.as_ref() == Some(&tree) {
+            return Err(refused("the pull request already holds exactly this; to reply, use answer"));
+        } else if let Some(last) =
+            self.last_proved.clone().filter(|last| last.tree == tree && last.proof.base == base.commit)
+        {
+            return Ok(last);
+        }
+        let submission = Submission::split(changes.concat());
+        let proof = proof::prove(
+            &Suite { bench: bus, base, command: &self.opening.suite },
+            self.task.mandate.proof,
+            &submission,
+        )
+        .await?;
+        Ok(self.last_proved.insert(Proved { tree, patch, submission, proof }).clone())
     }
+
+    /// Once: a branch that moves again during this proof is not chased.
+    async fn prove_on_moved(&mut self, head: &Head, patch: &Blob) -> Result<Proved> {
+        let base = Base { commit: head.commit.clone(), ..self.opening.base.clone() };
+        let why = match self.prove(&base, patch).await {
+            Err(proof::Error::Refused(why)) => why,
+            proved => return Ok(proved?),
+        };
+        self.record(Step::Moved { head: head.clone(), base: base.clone() }).await?;
+        (self.opening.head, self.opening.base) = (head.clone(), base);
+        self.act(Action::Write { path: "/tmp/change.patch".to_owned(), content: patch.clone() }).await?;
+        bail!(refused(format!(
+            "{} has moved, and your change does not hold on it. You now have a fresh checkout of its new tip, and your change is in \
+             /tmp/change.patch. Redo it if the bug is still there; otherwise give_up. What went wrong: {why}",
+            head.branch
+        )))
+    }
+}
+
+fn refused(why: impl Into<String>) -> proof::Error {
+    proof::Error::Refused(why.into())
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use llm::ToolCall;
 use policies::{attention, phrases};
+use protocol::text::one_line;
 use protocol::workspace::{Act, Acted, Action};
-use protocol::{Failure, Kind, Listener};
+use protocol::{Failure, Kind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,6 +18,7 @@ use crate::journal::Mark;
 /// How long a command keeps the model waiting, unless a message comes first.
 const FOREGROUND: Duration = Duration::from_secs(60);
 const LINES_READ: usize = 300;
+const MOST_OPTIONS: usize = 5;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,7 +29,7 @@ enum Use {
     Write { path: String, content: String },
     Edit { path: String, old: String, new: String },
     Submit { title: String, cause: String },
-    Ask { question: String },
+    Ask { question: String, options: Option<Vec<String>> },
     Answer { text: String },
     GiveUp { reason: String },
 }
@@ -48,7 +50,7 @@ impl Agent<'_> {
         if let Some(reason) =
             self.transcript.exceeds(&self.task.mandate.budget).filter(|_| self.transcript.pending.len() > 1)
         {
-            return Ok(Done::End(Ending::Failed(reason, Some(phrases::Phrase::OutOfBudget))));
+            return Ok(Done::End(Ending::Failed(reason, phrases::Phrase::OutOfBudget)));
         }
         let parsed = serde_json::from_str(&call.arguments)
             .and_then(|arguments: Value| serde_json::from_value(json!({&call.name: arguments})));
@@ -67,17 +69,23 @@ impl Agent<'_> {
             Ok(Use::Read { path, from_line, lines }) => {
                 Action::Read { path, from_line: from_line.unwrap_or(1), lines: lines.unwrap_or(LINES_READ) }
             }
-            Ok(Use::Write { path, content }) => Action::Write { path, content },
+            Ok(Use::Write { path, content }) => Action::Write { path, content: content.into() },
             Ok(Use::Edit { path, old, new }) => Action::Edit { path, old, new },
             Ok(Use::Submit { title, cause }) => return self.submit(title, cause).await,
-            Ok(Use::Ask { question }) => return self.speak(Kind::Question, question, Ending::Asks).await,
-            Ok(Use::Answer { text }) => {
+            Ok(Use::Ask { question, options }) => {
+                let options = options
+                    .iter()
+                    .flatten()
+                    .map(|option| one_line(option, 80))
+                    .filter(|option| !option.is_empty())
+                    .take(MOST_OPTIONS)
+                    .collect();
                 return self
-                    .speak(Kind::Answer, text, |text| Ending::Answered {
-                        text,
-                        edited: self.transcript.has_edited(),
-                    })
+                    .speak(Kind::Question, question, |question| Ending::Asks { question, options })
                     .await;
+            }
+            Ok(Use::Answer { text }) => {
+                return self.speak(Kind::Answer, text, Ending::Answered).await;
             }
             Ok(Use::GiveUp { reason }) => return Ok(Done::End(Ending::GaveUp(reason))),
         };
@@ -101,7 +109,7 @@ impl Agent<'_> {
         Ok(acted.text)
     }
 
-    async fn act(&self, action: Action) -> Result<Acted, Failure> {
+    pub async fn act(&self, action: Action) -> Result<Acted, Failure> {
         self.worker
             .bus
             .call(&Act { task: self.task.id.clone(), base: self.opening.base.clone(), action })
@@ -110,16 +118,14 @@ impl Agent<'_> {
 
     async fn speak(&self, kind: Kind, text: String, ending: impl FnOnce(String) -> Ending) -> Result<Done> {
         let events = self.worker.store.read().await?.events_of(&self.task.id).await?;
-        let refusal = if !Listener::of_task(self.task, &events)
-            .iter()
-            .any(|listener| attention::allows(kind, listener))
-        {
-            "Not sent: nobody asked you, so nobody may be interrupted. Go on alone, or give_up."
-        } else if text.trim().is_empty() {
-            "Not sent: it is empty."
-        } else {
-            return Ok(Done::End(ending(text)));
-        };
+        let refusal =
+            if !self.listeners(&events, kind).iter().any(|listener| attention::allows(kind, listener)) {
+                "Not sent: nobody asked you, so nobody may be interrupted. Go on alone, or give_up."
+            } else if text.trim().is_empty() {
+                "Not sent: it is empty."
+            } else {
+                return Ok(Done::End(ending(text)));
+            };
         Ok(Done::Result(refusal.to_owned(), Some(Mark::Nonsense)))
     }
 }

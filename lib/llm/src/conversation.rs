@@ -1,5 +1,6 @@
 //! A conversation, in no provider's terms.
 
+use protocol::Attachment;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -8,8 +9,40 @@ use crate::Protocol;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     User(String),
+    /// Part of the user's turn.
+    Picture(Picture),
     Assistant(Reply),
-    Result { id: String, name: String, text: String },
+    Result {
+        id: String,
+        name: String,
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Picture {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Picture {
+    /// How many of one message's pictures a model is shown.
+    pub const MOST: usize = 4;
+    /// In base64 this is the 5 MB that the strictest provider takes.
+    const LARGEST: usize = 3_750_000;
+
+    /// The attachments that a model can be shown, each with its media type.
+    pub fn among(attachments: &[Attachment]) -> impl Iterator<Item = (&Attachment, &String)> {
+        attachments
+            .iter()
+            .filter(|file| file.size <= Self::LARGEST)
+            .filter_map(|file| Some((file, file.image.as_ref()?)))
+            .take(Self::MOST)
+    }
+
+    pub(crate) fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

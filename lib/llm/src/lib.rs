@@ -15,7 +15,7 @@ use std::time::Duration;
 use protocol::{Secret, TaskId, Time};
 use store::Store;
 
-pub use conversation::{Message, Reply, Tool, ToolCall};
+pub use conversation::{Message, Picture, Reply, Tool, ToolCall};
 pub use judge::{Question, object};
 pub use settings::{Protocol, Role, Settings, Thinking};
 
@@ -65,15 +65,15 @@ struct Model {
 }
 
 impl Llm {
-    /// `model` gives each role's settings and key.
+    /// `model` gives each role's settings and key. Only `vision` may have none.
     pub async fn new(
         store: Store,
         tokens_per_day: u64,
-        model: impl Fn(Role) -> anyhow::Result<(Settings, Option<Secret>)>,
+        model: impl Fn(Role) -> anyhow::Result<Option<(Settings, Option<Secret>)>>,
     ) -> anyhow::Result<Self> {
         let mut models = HashMap::new();
         for role in Role::ALL {
-            let (settings, key) = model(role)?;
+            let Some((settings, key)) = model(role)? else { continue };
             let formats_refused = u8::from(settings.is_deepseek()).into();
             models.insert(
                 role,
@@ -84,6 +84,10 @@ impl Llm {
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let http = http.connect_timeout(Duration::from_secs(15)).build()?;
         Ok(Self { http, models: Arc::new(models), meter: Meter::new(store, tokens_per_day).await? })
+    }
+
+    pub fn sees(&self, role: Role) -> bool {
+        self.models.get(&role).is_some_and(|model| model.settings.images)
     }
 
     pub async fn complete(&self, call: &Call<'_>) -> Result<Reply, Error> {

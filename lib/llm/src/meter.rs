@@ -8,10 +8,11 @@ use store::{Store, Usage};
 
 use crate::http::{Fault, TIMED_OUT};
 use crate::wire::Answer;
-use crate::{Call, Error, Protocol, Reply, Settings};
+use crate::{Call, Error, Message, Protocol, Reply, Settings};
 
 const DAY: i64 = 86_400_000;
 const BYTES_PER_TOKEN: usize = 4;
+const TOKENS_PER_PICTURE: usize = 1500;
 
 #[derive(Clone)]
 pub struct Meter {
@@ -46,7 +47,7 @@ impl Meter {
             role: call.role.name().to_owned(),
             model: settings.name.clone(),
             task: call.task.cloned(),
-            input: (request_bytes / BYTES_PER_TOKEN) as u64,
+            input: estimate(call, request_bytes),
             estimated: true,
             failed: true,
             ..Usage::default()
@@ -76,6 +77,15 @@ impl Meter {
             tracing::error!(?usage, "cannot record usage: {error:#}");
         }
     }
+}
+
+/// A picture costs far less than its bytes would as text.
+fn estimate(call: &Call<'_>, request_bytes: usize) -> u64 {
+    let pictures = call.messages.iter().filter_map(|message| {
+        if let Message::Picture(picture) = message { Some(picture.base64.len()) } else { None }
+    });
+    let (count, bytes) = pictures.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
+    (request_bytes.saturating_sub(bytes) / BYTES_PER_TOKEN + count * TOKENS_PER_PICTURE) as u64
 }
 
 fn midnight(now: Time) -> Time {

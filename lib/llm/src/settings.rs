@@ -16,6 +16,9 @@ pub struct Settings {
     /// Absent: the provider's default.
     pub thinking: Option<Thinking>,
     pub max_output_tokens: Option<u32>,
+    /// It can see pictures.
+    #[serde(default)]
+    pub images: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,10 +58,12 @@ pub enum Role {
     Router,
     Worker,
     Reviewer,
+    /// Optional: it has no fallback, since not every model can see.
+    Vision,
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Filter, Self::Router, Self::Worker, Self::Reviewer];
+    pub const ALL: [Self; 5] = [Self::Filter, Self::Router, Self::Worker, Self::Reviewer, Self::Vision];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -66,6 +71,7 @@ impl Role {
             Self::Router => "router",
             Self::Worker => "worker",
             Self::Reviewer => "reviewer",
+            Self::Vision => "vision",
         }
     }
 }
@@ -96,6 +102,7 @@ impl Settings {
             timeout: None,
             thinking: None,
             max_output_tokens: None,
+            images: key != "DEEPSEEK_API_KEY",
         })
     }
 
@@ -109,7 +116,8 @@ impl Settings {
 
     /// Fills in what was left out. Sorting messages needs less time, room and thought than coding.
     pub(crate) fn for_role(mut self, role: Role) -> Self {
-        let sorts = matches!(role, Role::Filter | Role::Router);
+        let sorts = matches!(role, Role::Filter | Role::Router | Role::Vision);
+        self.images |= role == Role::Vision;
         if sorts && self.is_deepseek() {
             self.thinking.get_or_insert(Thinking::Off);
         }

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 use crate::text::Language;
-use crate::{Address, Audience, Blob, Heard, Proof, Task, TaskId, Time, Verdict};
+use crate::{Address, Audience, Blob, Heard, Proof, Source, Task, TaskId, Time, Verdict};
 
 /// Anything that Tomte sends out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,15 @@ impl Listener {
             language: Language::of(&event.text),
             audience: event.audience.clone(),
         }
+    }
+
+    /// Whether its readers can read the repository too.
+    pub fn reads(&self, repo: &str, readers: &Audience) -> bool {
+        self.is_in(repo) || readers.may_reach(&self.audience)
+    }
+
+    pub fn is_in(&self, repo: &str) -> bool {
+        self.address.source == Source::Github && self.address.place.eq_ignore_ascii_case(repo)
     }
 
     /// One listener for each thread that may know of `task`: the last who asked there, or else the
@@ -125,8 +134,8 @@ pub struct PullRequest {
     pub title: String,
     pub cause: String,
     pub proof: Proof,
-    /// The requests that nothing has answered yet.
-    pub asked_by: Vec<Address>,
+    /// The keys of the threads whose words led to this version.
+    pub prompted_by: Vec<String>,
     /// Dates the commit, so that publishing twice gives the same one.
     pub at: Time,
 }

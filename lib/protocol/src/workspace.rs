@@ -35,9 +35,12 @@ pub struct Prepare {
 pub struct Overview {
     pub files: Vec<String>,
     pub agents_md: Option<String>,
+    /// Newest first.
+    pub commit_subjects: Vec<String>,
+    pub pull_request_template: Option<String>,
 }
 
-/// One action in a task's workspace, which is made on first use.
+/// One action in a task's workspace, which is made on first use, and made anew when the base changes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Act {
     pub task: TaskId,
@@ -54,7 +57,7 @@ pub enum Action {
     },
     Write {
         path: String,
-        content: String,
+        content: Blob,
     },
     Edit {
         path: String,

@@ -100,21 +100,33 @@ impl Tx {
     /// Ends a task and withdraws its unpublished change. Says whether there was either.
     pub async fn stop(&mut self, id: &TaskId, reason: &str, now: Time) -> Result<bool> {
         let ended = self.end(id, Outcome::Stopped, reason, now).await?;
-        let mut withdrew = false;
-        for unsent in self.notices_of(id).await? {
-            if matches!(unsent.delivery, Delivery::Held | Delivery::Pending)
-                && matches!(unsent.notice.body, Body::PullRequest(_))
-            {
-                let withdrawn =
-                    Outgoing { delivery: Delivery::Withheld, detail: reason.to_owned(), ..unsent.clone() };
-                withdrew |= self.update_notice(&unsent, &withdrawn, now).await?;
-                self.conclude(id, Outcome::Stopped, reason, None).await?;
-            }
+        let withdrew = self.withdraw(id, &[Delivery::Held, Delivery::Pending], reason, now).await?;
+        if withdrew {
+            self.conclude(id, Outcome::Stopped, reason, None).await?;
         }
         Ok(ended || withdrew)
     }
 
-    /// Records what became of an ended task's change.
+    /// Takes back the task's changes that are in one of these states, and says whether there were any.
+    pub async fn withdraw(
+        &mut self,
+        id: &TaskId,
+        states: &[Delivery],
+        reason: &str,
+        now: Time,
+    ) -> Result<bool> {
+        let mut withdrew = false;
+        for unsent in self.notices_of(id).await? {
+            if states.contains(&unsent.delivery) && matches!(unsent.notice.body, Body::PullRequest(_)) {
+                let withdrawn =
+                    Outgoing { delivery: Delivery::Withheld, detail: reason.to_owned(), ..unsent.clone() };
+                withdrew |= self.update_notice(&unsent, &withdrawn, now).await?;
+            }
+        }
+        Ok(withdrew)
+    }
+
+    /// Records what became of a task's change.
     pub async fn conclude(
         &mut self,
         id: &TaskId,
@@ -122,7 +134,7 @@ impl Tx {
         reason: &str,
         result: Option<&str>,
     ) -> Result<()> {
-        query("UPDATE tasks SET outcome = $1, reason = $2, result = $3 WHERE id = $4")
+        query("UPDATE tasks SET outcome = $1, reason = $2, result = COALESCE($3, result) WHERE id = $4")
             .bind(<&str>::from(outcome))
             .bind(text(reason))
             .bind(result.map(text))

@@ -12,6 +12,11 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     for message in call.messages {
         let (role, blocks) = match message {
             Message::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
+            Message::Picture(picture) => {
+                let source =
+                    json!({"type": "base64", "media_type": picture.media_type, "data": picture.base64});
+                ("user", vec![json!({"type": "image", "source": source})])
+            }
             Message::Assistant(reply) => ("assistant", items(&reply.verbatim).to_vec()),
             Message::Result { id, text, .. } => {
                 ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": text})])

@@ -11,6 +11,7 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     let mut messages = vec![json!({"role": "system", "content": call.system})];
     messages.extend(call.messages.iter().map(|message| match message {
         Message::User(text) => json!({"role": "user", "content": text}),
+        Message::Picture(picture) => json!({"role": "user", "content": [{"type": "image_url", "image_url": {"url": picture.data_url()}}]}),
         Message::Assistant(reply) => {
             let mut turn = reply.verbatim.clone();
             // With tools, DeepSeek wants the field back on every turn, even where it was empty.

@@ -10,6 +10,10 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     for message in call.messages {
         let (role, parts) = match message {
             Message::User(text) => ("user", vec![json!({"text": text})]),
+            Message::Picture(picture) => (
+                "user",
+                vec![json!({"inlineData": {"mimeType": picture.media_type, "data": picture.base64}})],
+            ),
             Message::Assistant(reply) => ("model", items(&reply.verbatim).to_vec()),
             Message::Result { id, name, text } => {
                 let mut response = json!({"name": name, "response": {"output": text}});

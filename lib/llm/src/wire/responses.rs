@@ -10,6 +10,7 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Valu
     for message in call.messages {
         match message {
             Message::User(text) => input.push(json!({"role": "user", "content": text})),
+            Message::Picture(picture) => input.push(json!({"role": "user", "content": [{"type": "input_image", "image_url": picture.data_url()}]})),
             Message::Assistant(reply) => input.extend_from_slice(items(&reply.verbatim)),
             Message::Result { id, text, .. } => {
                 input.push(json!({"type": "function_call_output", "call_id": id, "output": text}));
