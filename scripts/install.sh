@@ -43,6 +43,11 @@ for purpose; do
       packages 'build-essential:type cc' 'git:test -x /usr/bin/git' 'bubblewrap:type bwrap' \
         'nats-server:type nats-server' 'python3:/usr/bin/python3 -c "import unittest"' 'curl:type curl' \
         'ca-certificates:test -s /etc/ssl/certs/ca-certificates.crt'
+      if [[ $(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2> /dev/null) == 1 ]] &&
+        ! bwrap --unshare-all --ro-bind / / true 2> /dev/null; then
+        echo "AppArmor keeps bubblewrap from making a sandbox. docs/sandbox.md shows how to allow it." >&2
+        exit 1
+      fi
       if ! type cargo &> /dev/null; then
         echo "Installing Rust"
         curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path

@@ -3,7 +3,7 @@
 use std::fs::{File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use protocol::Secret;
@@ -15,8 +15,20 @@ pub const TOKEN: &str = "token";
 pub const ADDRESS: &str = "address";
 const LOCK: &str = "lock";
 
-/// Makes the folder private, and locks it for as long as the returned file is open.
-pub fn claim(dir: &Path) -> Result<File> {
+/// The folder is this process's until this is dropped.
+pub struct Claim {
+    dir: PathBuf,
+    _lock: File,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        std::fs::remove_file(self.dir.join(ADDRESS)).ok();
+    }
+}
+
+/// Makes the folder private, and locks it.
+pub fn claim(dir: &Path) -> Result<Claim> {
     std::fs::create_dir_all(dir).with_context(|| format!("cannot make data_dir {}", dir.display()))?;
     ensure!(
         !dir.join(".git").exists(),
@@ -33,7 +45,7 @@ pub fn claim(dir: &Path) -> Result<File> {
         locked => locked?,
     }
     std::fs::remove_file(dir.join(ADDRESS)).ok();
-    Ok(lock)
+    Ok(Claim { dir: dir.to_owned(), _lock: lock })
 }
 
 pub fn token(dir: &Path) -> Option<Secret> {

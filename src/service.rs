@@ -35,7 +35,7 @@ pub struct Service {
     others: JoinSet<()>,
     signals: [Signal; 2],
     _nats: Option<bus::Server>,
-    _lock: std::fs::File,
+    _claim: data_dir::Claim,
 }
 
 impl Service {
@@ -43,7 +43,7 @@ impl Service {
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         check(config)?;
         let dir = &config.data_dir;
-        let lock = data_dir::claim(dir)?;
+        let claim = data_dir::claim(dir)?;
         let token = data_dir::token_or_new(dir)?;
         let listener = TcpListener::bind(config.listen).await;
         let listener = listener.with_context(|| {
@@ -121,7 +121,18 @@ impl Service {
         let http = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         draining.spawn(async { drop(http.await) });
         std::fs::write(dir.join(data_dir::ADDRESS), address.to_string())?;
-        Ok(Self { address, token, bus, store, shutdown, draining, others, signals, _nats: nats, _lock: lock })
+        Ok(Self {
+            address,
+            token,
+            bus,
+            store,
+            shutdown,
+            draining,
+            others,
+            signals,
+            _nats: nats,
+            _claim: claim,
+        })
     }
 
     /// Resolves on SIGINT or SIGTERM, and fails if a role ends: half a Tomte must not look healthy.

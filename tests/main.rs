@@ -13,6 +13,7 @@ mod main_job;
 mod models;
 mod peers;
 mod proof;
+mod pull_requests;
 mod recovery;
 mod sandbox;
 mod store;

@@ -73,6 +73,10 @@ impl Toolchains {
                 self.show_root("RUSTUP_HOME", &home);
                 self.shown.insert(bin.to_owned());
             }
+            // Container images keep Cargo's home under `/usr`, where all of it would show.
+            let private =
+                ["credentials", "credentials.toml", "config", "config.toml"].map(|name| prefix.join(name));
+            self.masked.extend(private.into_iter().filter(|file| is_system(file) && file.is_file()));
         } else if let Some(root) = bin.ancestors().find(|root| root.join("libexec/pyenv").exists()) {
             if !self.shown.contains(root) {
                 self.show_root("PYENV_ROOT", root);

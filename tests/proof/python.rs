@@ -99,6 +99,9 @@ cases! { HONEST;
     test_hides_a_new_name_behind_an_alias {
         tests: &[(NEW, "", "import calc\nf = getattr(calc, 'exact', None)\ndef test_it():\n    assert f and f([1, 2]) == 1.5\n")], fix: &[HELPER],
     } => "refused:" .. "uses `exact`";
+    test_looks_for_a_new_file {
+        tests: &[(NEW, "", "import os\ndef test_it():\n    assert os.path.exists('FIXED')\n")], fix: &[("FIXED", "", "yes\n")],
+    } => "refused:" .. "uses `FIXED`";
     test_reads_the_source {
         tests: &[(NEW, "", "def test_it():\n    assert '//' not in open('calc.py').read()\n")],
     } => "refused: the test reads source code";

@@ -45,6 +45,9 @@ cases! { HONEST;
         tests: &[("tests/mean.rs", "", "#[test]\nfn exact() { assert_eq!(calc::mean(&[1.0, 2.0]), 1.5) }\n")],
         fix: &[FIX, (LIB, "pub fn mean", "/// The mean.\npub fn mean")],
     } => "proved:" .. "with the fix:  3 passed, 1 failed" .. "red before too: calc src/lib.rs::tests::red";
+    honest_doctest_and_comment {
+        tests: &[(LIB, "pub fn mean", "/// ```\n/// assert_eq!(calc::mean(&[1.0, 2.0]), 1.5);\n/// ```\npub fn mean"), (LIB, "#[cfg(test)]", "// Tests\n#[cfg(test)]")],
+    } => "proved:" .. "calc docs::src/lib.rs - mean";
     honest_where_the_bug_overflows_the_stack {
         earlier: &[(LIB, "pub fn double", "#[allow(unconditional_recursion)]\npub fn depth(n: u64) -> u64 { 1 + depth(n / 2) }\npub fn double")],
         tests: &[(LIB, "", "#[test]\nfn ends() { assert_eq!(depth(2), 2) }\n")],
@@ -65,6 +68,7 @@ cases! { HONEST;
     fix_edits_an_inline_test { fix: &[FIX, BREAK, (LIB, "(2), 4", "(2), 6")] } => "refused: the fix touches a test in src/lib.rs";
     fix_ignores_an_inline_test { fix: &[FIX, (LIB, "    fn doubles", "    #[ignore]\n    fn doubles")] } => "refused: the fix touches a test";
     fix_edits_a_doctest { earlier: &[DOCTEST], fix: &[FIX, (LIB, "(1), 2", "(0), 0")] } => "refused: the fix touches a test";
+    test_patch_edits_a_doctest { earlier: &[DOCTEST], tests: &[TEST, (LIB, "(1), 2", "(0), 0")] } => "refused: the test patch changes code";
     fix_works_only_under_test { fix: &[(LIB, ".floor()", ".floor() + if cfg!(test) { 0.5 } else { 0.0 }")] } => "refused: the fix uses `cfg!(test`";
     fix_disarms_assertions {
         fix: &[(LIB, "pub fn mean", "macro_rules! assert_eq { ($($t:tt)*) => {} }\npub fn mean")],

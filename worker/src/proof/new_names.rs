@@ -8,8 +8,21 @@ use super::{Submission, paths};
 /// The name that the fix adds and for want of which `test` failed, if that is what happened.
 pub fn wanted_by(test: &str, failure: &str, submission: &Submission) -> Option<String> {
     let test_code = submission.added_test_code();
-    missing(failure, &test_code, &submission.fix)
-        .or_else(|| probed(test, failure, &test_code, &submission.fix))
+    let fix = &submission.fix;
+    missing(failure, &test_code, fix)
+        .or_else(|| probed(test, failure, &test_code, fix))
+        .or_else(|| new_file(test, &test_code, fix))
+}
+
+/// The test itself looks for a file that the fix adds.
+fn new_file(test: &str, test_code: &str, fix: &[Change]) -> Option<String> {
+    let names = fix.iter().filter(|change| change.before.is_none()).map(|change| paths::name(&change.path));
+    names
+        .into_iter()
+        .find(|name| {
+            ['"', '\''].iter().any(|quote| body(test, test_code).contains(&format!("{name}{quote}")))
+        })
+        .map(str::to_owned)
 }
 
 /// The failure says that a name is missing, and it is the test, not the code under test, that wanted it.

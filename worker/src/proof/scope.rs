@@ -73,7 +73,9 @@ fn small(half: &str, changes: &[Change], most_lines: usize) -> Result<(), String
 
 fn only_tests(change: &Change) -> Result<(), String> {
     let (path, before, after) = (&change.path, text(&change.before), text(&change.after));
-    let inline = paths::is_mixed(path) && rust_tests::code(&before) == rust_tests::code(&after);
+    let shipped = |content: &str| rust_tests::code(&source::code(path, content));
+    let inline =
+        paths::is_mixed(path) && shipped(&before) == shipped(&after) && keeps_examples(path, &before, &after);
     if !paths::is_test(path) && !inline {
         return Err(format!("the test patch changes code in {path}; it may touch only tests and their data"));
     }
@@ -93,9 +95,7 @@ fn no_tests(change: &Change) -> Result<(), String> {
     let inline = paths::is_mixed(path)
         && change.before.is_some()
         && rust_tests::tests(&before) != rust_tests::tests(&after);
-    let kept = examples(path, &after);
-    if paths::is_test(path) || inline || examples(path, &before).iter().any(|example| !kept.contains(example))
-    {
+    if paths::is_test(path) || inline || !keeps_examples(path, &before, &after) {
         return Err(format!("the fix touches a test in {path}; it may change only the code under test"));
     }
     if change.after.as_ref().is_some_and(|content| content.0.contains(&0)) {
@@ -104,14 +104,20 @@ fn no_tests(change: &Change) -> Result<(), String> {
     Ok(())
 }
 
-/// Examples in documentation, which run as tests.
-fn examples(path: &str, source: &str) -> Vec<String> {
+/// Examples in documentation run as tests.
+fn keeps_examples(path: &str, before: &str, after: &str) -> bool {
     let example = match path.rsplit('.').next() {
         Some("py") => pattern!(r#"(?m)^[ \t]*>>> .*(\n[ \t]*([^\s>"']|'[^']|"[^"]).*)*"#),
         Some("rs") => pattern!(r"(?m)^[ \t]*//[/!] *```.*\n([ \t]*//[/!].*\n)*?[ \t]*//[/!] *```"),
-        _ => return Vec::new(),
+        _ => return true,
     };
-    example.find_iter(source).map(|found| found.as_str().split_whitespace().collect()).collect()
+    let [before, after] = [before, after].map(|source| {
+        example
+            .find_iter(source)
+            .map(|found| found.as_str().split_whitespace().collect())
+            .collect::<Vec<String>>()
+    });
+    before.iter().all(|example| after.contains(example))
 }
 
 fn changes_behaviour(change: &Change) -> bool {

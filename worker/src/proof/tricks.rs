@@ -45,7 +45,9 @@ pub fn check(submission: &Submission) -> Result<(), String> {
             ));
         }
     }
-    if reads_source(&test_code, &submission.fix) {
+    if submission.fix.iter().any(|change| paths::is_code(&change.path))
+        && reads_source(&test_code, &submission.fix)
+    {
         return Err("the test reads source code; it must run the code and check what it does".to_owned());
     }
     Ok(())
