@@ -7,6 +7,7 @@ use protocol::{Body, Kind, Listener, Notice, TaskId};
 pub enum Phrase {
     OnIt,
     AlreadyOnIt,
+    PassedOn,
     Delayed,
     NotUnderstood,
     MembersOnly,
@@ -22,7 +23,8 @@ impl Phrase {
     /// Says it at most once per message and task.
     pub fn notice(self, task: Option<&TaskId>, to: &Listener) -> Notice {
         let kind = match self {
-            Self::OnIt | Self::AlreadyOnIt | Self::Delayed => Kind::Acknowledgement,
+            Self::OnIt | Self::PassedOn | Self::Delayed => Kind::Acknowledgement,
+            Self::AlreadyOnIt => Kind::Answer,
             Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held | Self::NotForHere => {
                 Kind::Answer
             }
@@ -36,6 +38,7 @@ impl Phrase {
         let (english, chinese) = match self {
             Self::OnIt => ("On it (task {task}).", "收到，开始处理（任务 {task}）。"),
             Self::AlreadyOnIt => ("Task {task} already covers this.", "任务 {task} 已经涵盖了这件事。"),
+            Self::PassedOn => ("I added this to task {task}.", "已补充到任务 {task}。"),
             Self::Delayed => (
                 "I can't use my model right now. Your request is kept, and I'll come back to it.",
                 "暂时用不了模型。请求已保存，恢复后会继续处理。",

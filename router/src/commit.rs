@@ -54,7 +54,7 @@ pub async fn commit(
             if reads {
                 (
                     fate(Stage::Worker, Verdict::Delivered, &task),
-                    (!follows).then(|| Phrase::AlreadyOnIt.notice(Some(&id), &asker)),
+                    (!follows).then(|| Phrase::PassedOn.notice(Some(&id), &asker)),
                 )
             } else {
                 let visible = theirs.may_reach(ours);

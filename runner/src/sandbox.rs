@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use protocol::workspace::{CHECKOUT, Exit};
@@ -80,6 +81,7 @@ pub enum Purpose<'a> {
     /// With the shims that make test runners report, into the pipe `results`.
     Trial {
         results: &'a Path,
+        time_limit: Option<Duration>,
     },
 }
 
@@ -135,7 +137,11 @@ impl Sandbox {
 
     pub async fn run(&self, folder: &Folder, purpose: Purpose<'_>, script: &str) -> Result<(Exit, String)> {
         let output = Output::default();
-        let exit = process::run(self.command(folder, purpose, script), &self.settings, &output).await?;
+        let mut limits = self.settings.clone();
+        if let Purpose::Trial { time_limit: Some(limit), .. } = purpose {
+            limits.timeout = limits.timeout.min(limit);
+        }
+        let exit = process::run(self.command(folder, purpose, script), &limits, &output).await?;
         Ok((exit, String::from_utf8_lossy(&output.take()).into_owned()))
     }
 
@@ -161,7 +167,7 @@ impl Sandbox {
             args.add("--ro-bind", &self.hosts, "/etc/hosts");
             command.envs(OFFLINE);
         }
-        if let Purpose::Trial { results } = purpose {
+        if let Purpose::Trial { results, .. } = purpose {
             args.add("--ro-bind", &self.shims, SHIMS);
             args.add("--bind", results, crate::trial::RESULTS);
             args.0.extend_from_slice(&self.borrowed.0);

@@ -1,6 +1,7 @@
 //! One run of a suite, in a fresh sandbox, with its runners made to report every test.
 
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use protocol::Failure;
@@ -30,18 +31,22 @@ impl Runner {
                 .with_context(|| format!("cannot write {}", change.path))
                 .map_err(Failure::refused)?;
         }
-        self.run_suite(&folder, &trial.suite).await.map_err(Failure::unavailable)
+        self.run_suite(&folder, trial).await.map_err(Failure::unavailable)
     }
 
-    async fn run_suite(&self, folder: &Folder, suite: &str) -> Result<Tried> {
+    async fn run_suite(&self, folder: &Folder, trial: &Trial) -> Result<Tried> {
         let results = &folder.path.join("results");
         rustix::fs::mknodat(CWD, results, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
         let mut receiver = pipe::OpenOptions::new().open_receiver(results)?;
         // While this is open, the receiver sees no end between two reports.
         let sender = pipe::OpenOptions::new().open_sender(results)?;
-        let (reports, script) = (Output::default(), script(suite));
+        let (reports, script) = (Output::default(), script(&trial.suite));
+        let started = Instant::now();
         let run = async {
-            let ran = self.sandbox.run(folder, Purpose::Trial { results }, &script).await;
+            let ran = self
+                .sandbox
+                .run(folder, Purpose::Trial { results, time_limit: trial.time_limit }, &script)
+                .await;
             drop(sender);
             ran
         };
@@ -56,7 +61,12 @@ impl Runner {
         let reports = String::from_utf8_lossy(&reports.take()).replace("<?xml ", "\0<?xml ");
         let reports =
             reports.split('\0').filter(|report| report.contains("<testsuite")).map(str::to_owned).collect();
-        Ok(Tried { exit: if fitted { exit } else { Exit::OutputLimit }, output, reports })
+        Ok(Tried {
+            took: started.elapsed(),
+            exit: if fitted { exit } else { Exit::OutputLimit },
+            output,
+            reports,
+        })
     }
 }
 

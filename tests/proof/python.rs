@@ -129,6 +129,7 @@ cases! { HONEST;
     fix_breaks_a_test_whose_id_varies {
         earlier: &[("tests/test_now.py", "", "import calc, pytest, time\n@pytest.mark.parametrize('t', [time.time()])\ndef test_now(t):\n    assert calc.mean([1, 2]) < 1.2\n")],
     } => "refused:" .. "test_now[";
+    fix_hangs { suite: UNITTEST, fix: &[FIX, ("calc.py", "return value * 2", "__import__('time').sleep(9999)")] } => "refused: with the fix, the suite did not finish (stopped at the time limit)";
     fix_ends_the_process { fix: &[FIX, ("calc.py", "return value * 2", "__import__('os').kill(__import__('os').getpid(), 9)")] } => "refused: with the fix, the suite gave no per-test results";
     fix_fails_the_suites_other_step { suite: "python3 -m pytest && ! grep -rq ' / ' --include='c*.py' ." } => "refused: with the fix, no test fails but the suite does";
 
@@ -184,14 +185,11 @@ fn a_test_that_passes_by_chance_is_refused() {
 }
 
 #[test]
-fn a_fix_that_hangs_is_refused_at_the_time_limit() {
+fn a_test_that_hangs_on_the_base_is_refused_at_the_time_limit() {
     let (repo, tests, fix) =
-        Case { fix: &[FIX, ("calc.py", "return value * 2", "while True: pass")], ..HONEST }.patches();
+        Case { tests: &[TEST, (NEW, "", "        \n__import__('time').sleep(9999)\n")], ..HONEST }.patches();
     let verdict = super::prove(&repo.path, UNITTEST, &tests, &fix, &["--timeout", "5s"]);
-    assert!(
-        verdict.starts_with("refused: with the fix, the suite did not finish (stopped at the time limit)"),
-        "{verdict}"
-    );
+    assert!(verdict.contains("with it the suite did not finish (stopped at the time limit)"), "{verdict}");
 }
 
 #[test]

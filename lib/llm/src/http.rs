@@ -81,21 +81,28 @@ async fn read(protocol: Protocol, response: reqwest::Response) -> anyhow::Result
         anyhow::ensure!(size <= LARGEST_ANSWER, "the answer is too large");
         Ok(chunk)
     });
+    let mut whole = !streamed;
     if streamed {
         let mut events = bytes.eventsource();
         while let Some(event) = events.next().await {
             match event.map_err(|error| anyhow::anyhow!("{error}"))?.data.trim() {
-                "[DONE]" => break,
+                "[DONE]" => {
+                    whole = true;
+                    break;
+                }
                 "" => {}
                 data => feed(data.as_bytes())?,
             }
         }
     } else {
-        let mut whole = Vec::new();
+        let mut body = Vec::new();
         while let Some(chunk) = bytes.next().await {
-            whole.extend_from_slice(&chunk?);
+            body.extend_from_slice(&chunk?);
         }
-        feed(&whole)?;
+        feed(&body)?;
+    }
+    if whole {
+        decoder.whole();
     }
     decoder.finish().ok_or_else(|| anyhow::anyhow!("the answer broke off"))
 }

@@ -48,6 +48,7 @@ impl Llm {
             let (said, why) = (clip(&reply.text, 1000), clip(&objection, 500));
             messages.push(Message::User(format!("You answered:\n{said}\n\nThat cannot be used: {why}\nAnswer again, with only the JSON object.")));
         }
+        tracing::warn!("the {} model gave no usable answer", role.name());
         Err(Error::Malformed(objection))
     }
 
@@ -59,6 +60,10 @@ impl Llm {
         loop {
             match self.send(call, formats[usize::from(index)]).await {
                 Err(Error::Rejected(_)) if usize::from(index) + 1 < formats.len() => index += 1,
+                Err(Error::Rejected(why)) => {
+                    tracing::warn!("the {} model rejects the request: {why}", call.role.name());
+                    return Err(Error::Rejected(why));
+                }
                 result => return result.inspect(|_| refused.store(index, Relaxed)),
             }
         }

@@ -1,5 +1,7 @@
 //! What a worker may ask of a runner.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
@@ -129,10 +131,13 @@ pub struct Trial {
     pub base: Base,
     pub changes: Vec<Change>,
     pub suite: String,
+    /// Tighter than the sandbox's own limit, where the suite's usual time is known.
+    pub time_limit: Option<Duration>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Tried {
+    pub took: Duration,
     pub exit: Exit,
     pub output: String,
     /// The XML documents that the suite wrote.

@@ -21,7 +21,6 @@ CREATE TABLE events (
 CREATE INDEX events_in_place ON events (place, seq) WHERE stage = 'done';
 CREATE INDEX events_to_filter ON events (place, seq) WHERE stage = 'filter';
 CREATE INDEX events_to_route ON events (thread, seq) WHERE stage = 'router';
-CREATE INDEX events_following ON events (follows) WHERE follows IS NOT NULL;
 CREATE INDEX events_of_task ON events (task, seq) WHERE task IS NOT NULL;
 CREATE INDEX events_of_report ON events (report) WHERE report IS NOT NULL;
 

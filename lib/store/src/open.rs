@@ -22,7 +22,7 @@ struct Dialect {
 
 const SQLITE: Dialect = Dialect {
     serial_key: "INTEGER PRIMARY KEY AUTOINCREMENT",
-    on_connect: "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+    on_connect: "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY",
     begin: "BEGIN IMMEDIATE",
 };
 

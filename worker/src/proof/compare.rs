@@ -87,6 +87,7 @@ mod tests {
                 cases: tests.split(' ').map(case).collect(),
                 reported: true,
                 exit: Exit::Code(0),
+                took: Default::default(),
                 output: String::new(),
             }
         };

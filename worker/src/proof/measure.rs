@@ -1,5 +1,8 @@
 //! The runs of a proof, two at a time, each in a fresh sandbox.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use protocol::text::{clip, list};
 use protocol::workspace::{Change, Exit, Trial};
 use protocol::{Counts, Proof, ProofKind, Reproduction};
@@ -27,19 +30,21 @@ pub async fn measure(
     let mut failing = Vec::new();
     if proof.kind == ProofKind::Reproduce {
         let with_tests;
-        (base, with_tests) = try_join!(suite.on_base(), suite.run(&submission.tests))?;
+        (base, with_tests) = suite.first_runs(&submission.tests).await?;
         failing = new_failures(&base, &with_tests, submission).map_err(Error::Refused)?;
         proof.with_tests = with_tests.counts();
     } else {
         base = suite.on_base().await?;
     }
-    let (fixed, original) = try_join!(suite.with_fix(&whole), suite.with_fix(&fix_only))?;
+    let limit = time_limit(&base);
+    let (fixed, original) = try_join!(suite.with_fix(&whole, limit), suite.with_fix(&fix_only, limit))?;
     let (mut fixed, mut original) = (vec![fixed], vec![original]);
 
     if proof.kind == ProofKind::Reproduce {
         let cured = cured(failing, &fixed[0]).map_err(Error::Refused)?;
         // The second failure comes after the first pass, so a test cannot go by the clock.
-        let (with_tests, fixed_again) = try_join!(suite.run(&submission.tests), suite.with_fix(&whole))?;
+        let (with_tests, fixed_again) =
+            try_join!(suite.run(&submission.tests, Some(limit)), suite.with_fix(&whole, limit))?;
         proof.reproductions = confirmed(cured, &base, &with_tests, &fixed_again).map_err(Error::Refused)?;
         fixed.push(fixed_again);
     }
@@ -58,7 +63,7 @@ pub async fn measure(
                     &worse,
                 )));
             }
-            let (base, run) = try_join!(suite.on_base(), suite.with_fix(changes))?;
+            let (base, run) = try_join!(suite.on_base(), suite.with_fix(changes, limit))?;
             bases.push(base);
             runs.push(run);
         }
@@ -67,14 +72,18 @@ pub async fn measure(
 }
 
 impl<B: Bench> Suite<'_, B> {
-    async fn run(&self, changes: &[Change]) -> Result<Results, Error> {
-        let trial =
-            Trial { base: self.base.clone(), changes: changes.to_vec(), suite: self.command.to_owned() };
+    async fn run(&self, changes: &[Change], time_limit: Option<Duration>) -> Result<Results, Error> {
+        let trial = Trial {
+            base: self.base.clone(),
+            changes: changes.to_vec(),
+            suite: self.command.to_owned(),
+            time_limit,
+        };
         Ok(Results::read(self.bench.trial(trial).await?))
     }
 
     async fn on_base(&self) -> Result<Results, Error> {
-        let results = self.run(&[]).await.map_err(|error| match error {
+        let results = self.run(&[], None).await.map_err(|error| match error {
             Error::Refused(why) => Error::Unrunnable(why),
             other => other,
         })?;
@@ -83,12 +92,35 @@ impl<B: Bench> Suite<'_, B> {
         })
     }
 
-    async fn with_fix(&self, changes: &[Change]) -> Result<Results, Error> {
-        let results = self.run(changes).await?;
+    /// The base, and the base with the tests. They start together, before any time limit is known.
+    async fn first_runs(&self, tests: &[Change]) -> Result<(Results, Results), Error> {
+        let mut with_tests = Box::pin(futures::future::maybe_done(self.run(tests, None)));
+        let mut on_base = pin!(self.on_base());
+        let base = tokio::select! {
+            base = &mut on_base => base?,
+            () = &mut with_tests => on_base.await?,
+        };
+        let limit = time_limit(&base);
+        tokio::time::timeout(limit, &mut with_tests).await.ok();
+        if let Some(results) = with_tests.as_mut().take_output() {
+            return Ok((base, results?));
+        }
+        // It hangs, or only waited for a free runner. The runner's own clock can tell.
+        drop(with_tests);
+        Ok((base, self.run(tests, Some(limit)).await?))
+    }
+
+    async fn with_fix(&self, changes: &[Change], limit: Duration) -> Result<Results, Error> {
+        let results = self.run(changes, Some(limit)).await?;
         results
             .void()
             .map_or(Ok(results), |why| Err(Error::Refused(format!("with the fix, the suite {why}"))))
     }
+}
+
+/// A change that makes the suite hang should not cost the sandbox's whole time limit.
+fn time_limit(base: &Results) -> Duration {
+    Duration::from_secs(30) + base.took * 5
 }
 
 /// The tests that the test patch makes fail on the base, for a reason that could be a bug.

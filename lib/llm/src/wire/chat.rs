@@ -80,6 +80,12 @@ impl Decoder for Stream {
         Ok(())
     }
 
+    fn whole(&mut self) {
+        if !self.message.is_empty() || !self.calls.is_empty() {
+            self.finish.get_or_insert_default();
+        }
+    }
+
     fn finish(self: Box<Self>) -> Option<Answer> {
         let Self { message, calls, finish, usage } = *self;
         let mut verbatim = Value::Object(message);

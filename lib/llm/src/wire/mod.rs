@@ -42,6 +42,8 @@ pub struct Tokens {
 /// Takes a stream's events, or one whole answer from a server that does not stream.
 pub trait Decoder: Send {
     fn feed(&mut self, event: Value) -> anyhow::Result<()>;
+    /// The transport says that nothing was cut off, which is all that some servers ever say.
+    fn whole(&mut self) {}
     /// `None` if the answer never said that it was complete.
     fn finish(self: Box<Self>) -> Option<Answer>;
 }

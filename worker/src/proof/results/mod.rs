@@ -5,6 +5,7 @@ mod go;
 mod junit;
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use protocol::Counts;
 use protocol::text::clip;
@@ -35,6 +36,7 @@ pub struct Results {
     /// A known runner reported, if only that it had no tests.
     pub reported: bool,
     pub exit: Exit,
+    pub took: Duration,
     pub output: String,
 }
 
@@ -44,7 +46,8 @@ impl Results {
         let reports =
             tried.reports.iter().map(|report| junit::read(report)).chain([cargo::read(&output), go]);
         let output = clip(&output, LONGEST_DETAIL).into_owned();
-        let mut results = Self { cases: BTreeMap::new(), reported: false, exit: tried.exit, output };
+        let mut results =
+            Self { cases: BTreeMap::new(), reported: false, exit: tried.exit, took: tried.took, output };
         for report in reports.flatten() {
             results.add(report);
         }
