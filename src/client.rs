@@ -43,8 +43,8 @@ impl Client {
         self.request(Method::GET, path, &[], None).await
     }
 
-    pub async fn post(&self, path: &[&str], body: Option<&Value>) -> Result<Value> {
-        self.request(Method::POST, path, &[], body).await
+    pub async fn post(&self, path: &[&str], query: &[(&str, &str)], body: Option<&Value>) -> Result<Value> {
+        self.request(Method::POST, path, query, body).await
     }
 
     /// Calls `each` with every item of a listing, page by page.

@@ -172,3 +172,16 @@ async fn the_days_tokens_are_a_hard_cap_across_restarts() {
     .await;
     assert_eq!(crate::support::column(&tomte.list("events").await, "verdict"), ["ignored", "null"]);
 }
+
+#[tokio::test]
+async fn a_message_that_the_provider_always_refuses_blocks_nothing() {
+    let (model, _repo, mut tomte) = setting().await;
+    model
+        .then(Role::Filter, vec![Answer::Status(403, ""); 5])
+        .then(Role::Probe, [text("Yes")])
+        .then(Role::Filter, [no_match()]);
+    tomte.start().await;
+    tomte.overhear("something that moderation dislikes").await;
+    tomte.overhear("lunch?").await;
+    assert_eq!(tomte.verdicts().await, ["unavailable", "ignored"]);
+}

@@ -129,3 +129,43 @@ async fn a_bug_that_someone_fixed_meanwhile_is_not_published() {
     assert_eq!(model.asked(Role::Worker, 5).await, "1\n2\n[exit 0]");
     assert!(repo.tomtes_branches().is_empty());
 }
+
+#[tokio::test]
+async fn strangers_cannot_spend_a_tasks_budget() {
+    let (model, _repo, tomte, github, number, _) = opened().await;
+    model.then(Role::Worker, vec![give_up(); 5]);
+    for _ in 0..7 {
+        github.comment(&tomte, number, "passer-by", "+1").await;
+        tomte.settle().await;
+    }
+    assert_eq!(tomte.verdicts().await[5..], ["delivered", "refused", "refused"]);
+    assert_eq!(tomte.only_task().await["state"], "waiting");
+}
+
+#[tokio::test]
+async fn an_approval_is_for_the_version_that_was_read() {
+    let (model, repo, mut tomte) = setting().await;
+    let github = GitHub::host(&mut tomte, &repo, false).await;
+    model
+        .then(Role::Filter, [matches(1, "mean")])
+        .will_fix()
+        .then(Role::Worker, another_approach())
+        .then(Role::Reviewer, [review(true)]);
+    tomte.start().await;
+    github.open_issue(&tomte, 7, "passer-by", "the mean is off").await;
+    tomte.settle().await;
+    github.comment(&tomte, 7, "passer-by", "do it my way").await;
+    tomte.settle().await;
+
+    let task = tomte.only_task().await;
+    let (id, [old, new]) = (
+        task["id"].as_str().unwrap(),
+        [0, 1].map(|nth| task["notices"][nth]["change"]["tree"].as_str().unwrap()),
+    );
+    for query in [String::new(), format!("?tree={old}")] {
+        let request = tomte.request("POST", &format!("/api/v1/tasks/{id}/approve{query}"));
+        assert_eq!(request.bearer_auth(crate::support::tomte::TOKEN).send().await.unwrap().status(), 409);
+    }
+    tomte.cli(&["task", "approve", id, "--tree", new]).await;
+    assert_eq!(github.next("pulls").await["title"], "Use fmean");
+}

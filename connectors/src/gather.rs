@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
-use llm::Llm;
+use llm::{Llm, Role};
 use policies::model_filter::{Filter, MOST_MESSAGES};
-use protocol::{Heard, Time};
+use protocol::{Fate, Heard, Time, Verdict};
 use store::{Gathering, Store};
 use tokio::sync::Notify;
 
@@ -58,12 +58,17 @@ fn ripe_at(gathering: &Gathering, window: Duration) -> Time {
 async fn judge(store: &Store, llm: &Llm, filter: &Filter, place: String) -> Result<()> {
     let mut db = store.read().await?;
     let mut batch = db.to_filter(&place, MOST_MESSAGES).await?;
-    batch.truncate(Filter::batch_size(&batch));
+    let suspect = batch.first().is_some_and(|first| first.failures >= llm::SUSPECT_AFTER);
+    batch.truncate(if suspect { 1 } else { Filter::batch_size(&batch) });
     let Some(first) = batch.first() else { return Ok(()) };
     let context: Vec<Heard> = if first.event.flat { db.before(first, CONTEXT).await? } else { Vec::new() };
     drop(db);
 
-    let judged = filter.judge(llm, &context, &batch).await;
+    let at_fault = llm.blames_message(Role::Filter, first.failures).await;
+    let judged = match filter.judge(llm, if suspect { &[] } else { &context }, &batch).await {
+        Err(error) if at_fault => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string())]),
+        judged => judged,
+    };
     let (mut tx, now) = (store.begin().await?, Time::now());
     match judged {
         Ok(fates) => {

@@ -110,7 +110,7 @@ fn notice(Outgoing { seq, notice, delivery, detail, .. }: &Outgoing) -> Value {
         }
         Body::PullRequest(change) => {
             view["change"] = json!({
-                "title": change.title, "cause": change.cause, "branch": change.branch,
+                "title": change.title, "cause": change.cause, "branch": change.branch, "tree": change.tree,
                 "patch": change.patch.text(), "proof": change.proof,
             });
         }

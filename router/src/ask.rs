@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use llm::{Llm, Question, Role, object};
 use protocol::text::{clip, one_line};
-use protocol::{Heard, State, Task};
+use protocol::{Audience, Event, Heard, State, Task};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -32,7 +32,7 @@ pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Ch
         text: render(report, options),
         schema,
     };
-    llm.judge(question, |answer| check(answer, options)).await
+    llm.judge(question, |answer| check(answer, &report[0].event, options)).await
 }
 
 fn render(report: &[Heard], options: &Options) -> String {
@@ -63,7 +63,7 @@ fn render(report: &[Heard], options: &Options) -> String {
     text
 }
 
-fn check(answer: Answer, options: &Options) -> Result<Choice, String> {
+fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, String> {
     let (repo, id) = (answer.repo.unwrap_or_default(), answer.task.unwrap_or_default());
     let text = Some(answer.text.unwrap_or_default().trim().to_owned())
         .filter(|text| !text.is_empty())
@@ -81,7 +81,8 @@ fn check(answer: Answer, options: &Options) -> Result<Choice, String> {
             let known = options.repos.iter().find(|known| known.eq_ignore_ascii_case(&repo)).or(only);
             Ok(Choice::Start {
                 repo: known.ok_or_else(|| format!("no repository {repo:?} is listed"))?.clone(),
-                title: text?,
+                // For an overheard report the model has seen tasks that its audience may not.
+                title: if options.request { text? } else { event.text.clone() },
             })
         }
         "attach" if options.request && task()?.state == State::Ended => {
@@ -89,7 +90,14 @@ fn check(answer: Answer, options: &Options) -> Result<Choice, String> {
         }
         "attach" => Ok(Choice::Attach(task()?.id.clone())),
         "stop" if options.request => Ok(Choice::Stop(task()?.id.clone())),
-        "reply" if options.request => Ok(Choice::Reply(clip(&text?, 2000).into_owned())),
+        "reply" if options.request => {
+            let text = text?;
+            let names_private = |repo: &String| text.contains(repo) && !event.text.contains(repo);
+            if matches!(event.audience, Audience::Chat(_)) && options.repos.iter().any(names_private) {
+                return Err("outsiders read this chat, so name no repository".to_owned());
+            }
+            Ok(Choice::Reply(clip(&text, 2000).into_owned()))
+        }
         other => Err(format!("the action {other:?} is not allowed here")),
     }
 }

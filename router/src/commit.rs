@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use policies::phrases::Phrase;
-use policies::{Policy, mandate};
+use policies::{Policy, attention, mandate};
 use protocol::{
     Body, Budget, Delivery, Fate, Heard, Kind, Listener, Notice, Stage, State, Task, Time, Verdict,
 };
@@ -65,7 +65,13 @@ pub async fn commit(
             }
         }
         Choice::Stop(id) => {
-            tx.stop(&id, &format!("stopped by {}", first.event.author), now).await?;
+            let task = tx.task(&id).await?.context("the task is gone")?;
+            if tx.stop(&id, &format!("stopped by {}", first.event.author), now).await? {
+                let notices = attention::after_stop(&task, &tx.events_of(&id).await?);
+                for elsewhere in notices.iter().filter(|notice| notice.lane() != asker.address.thread_key()) {
+                    tx.insert_notice(elsewhere, Delivery::Pending, now).await?;
+                }
+            }
             (
                 Fate::done(Verdict::Answered, format!("stop task {id}")),
                 Some(Phrase::Stopped.notice(Some(&id), &asker)),

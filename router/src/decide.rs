@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use policies::phrases::Phrase;
 use protocol::text::one_line;
-use protocol::{Authority, Event, Outcome, Repo, State, Task, TaskId, Time};
+use protocol::{Audience, Authority, Event, Outcome, Repo, State, Task, TaskId, Time};
 
 use crate::Limits;
 
@@ -86,6 +86,9 @@ pub fn decide(situation: &Situation<'_>) -> Result<Choice, Options> {
     let mut tasks: Vec<Task> = situation.recent.iter().filter(listed).cloned().collect();
     tasks.sort_by_key(|task| task.state == State::Ended);
     tasks.truncate(MOST_TASKS_SHOWN);
+    if matches!(event.audience, Audience::Chat(_)) {
+        tasks.iter_mut().for_each(|task| task.result = None);
+    }
     match &repos[..] {
         [repo] if matched && tasks.is_empty() => {
             Ok(Choice::Start { repo: repo.clone(), title: one_line(&event.text, 100) })
@@ -117,7 +120,7 @@ fn over_limit(situation: &Situation<'_>) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use protocol::{Audience, Budget};
+    use protocol::Budget;
 
     use super::*;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bus::Bus;
-use llm::Llm;
+use llm::{Llm, Role};
 use policies::phrases::Phrase;
 use policies::{Mode, Policy};
 use protocol::{Budget, Delivery, Heard, Listener, Queue, Repo, Time};
@@ -94,12 +94,15 @@ impl Router {
                 Choice::Refuse { reason: "its policy was switched off".to_owned(), phrase: None }
             }
             Ok(choice) => choice,
-            Err(options) => match ask::choose(&self.llm, events, &options).await {
-                Ok(choice) => choice,
-                Err(llm::Error::Outage { why, not_before }) => {
+            Err(options) => match (
+                self.llm.blames_message(Role::Router, first.failures).await,
+                ask::choose(&self.llm, events, &options).await,
+            ) {
+                (_, Ok(choice)) => choice,
+                (false, Err(llm::Error::Outage { why, not_before })) => {
                     return self.postpone(first, &why, not_before).await;
                 }
-                Err(error) => Choice::Unavailable(error.to_string()),
+                (_, Err(error)) => Choice::Unavailable(error.to_string()),
             },
         };
         tracing::debug!(event = event.key(), ?choice, "routed");

@@ -36,7 +36,7 @@ pub async fn run(client: &Client, args: Args, json: bool) -> Result<()> {
     let author =
         args.author.or_else(|| crate::config::variable("USER")).unwrap_or_else(|| "operator".to_owned());
     let event = json!({"thread": args.thread, "author": author, "text": message, "addressed": !args.overheard, "reply_to": args.reply_to});
-    let accepted = client.post(&["events"], Some(&event)).await?;
+    let accepted = client.post(&["events"], &[], Some(&event)).await?;
     if json {
         print_json(&accepted)?;
     } else {

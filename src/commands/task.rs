@@ -15,7 +15,12 @@ pub enum Command {
     /// End it, and withdraw a change that is not published yet
     Stop { id: String },
     /// Publish the change that it holds
-    Approve { id: String },
+    Approve {
+        id: String,
+        /// The tree that you read in `task show`; needed once the change has had several versions
+        #[arg(long)]
+        tree: Option<String>,
+    },
 }
 
 pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
@@ -30,11 +35,12 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
                 .await
         }
         Command::Stop { id } => {
-            client.post(&["tasks", &id, "stop"], None).await.and_then(|_| print("Stopped."))
+            client.post(&["tasks", &id, "stop"], &[], None).await.and_then(|_| print("Stopped."))
         }
-        Command::Approve { id } => {
-            client.post(&["tasks", &id, "approve"], None).await.and_then(|_| print("Approved."))
-        }
+        Command::Approve { id, tree } => client
+            .post(&["tasks", &id, "approve"], tree.as_deref().map(|tree| ("tree", tree)).as_slice(), None)
+            .await
+            .and_then(|_| print("Approved.")),
     }
 }
 
@@ -71,12 +77,13 @@ fn show(task: &Value) -> Result<()> {
 }
 
 pub fn show_change(task: &Value) -> Result<()> {
-    for change in items(&task["notices"]).filter_map(|notice| notice.get("change")) {
+    if let Some(change) = items(&task["notices"]).filter_map(|notice| notice.get("change")).last() {
         let proof: Proof = serde_json::from_value(change["proof"].clone())?;
         print(format!(
-            "\n{}\n\n{}\n\n{proof}\n{}",
+            "\n{}\n\n{}\n\n{proof}tree:          {}\n\n{}",
             text(&change["title"]),
             text(&change["cause"]),
+            text(&change["tree"]),
             text(&change["patch"]).trim_end()
         ))?;
     }

@@ -14,7 +14,7 @@ pub async fn tell(client: &Client, live: bool) -> Result<()> {
     print("\nIn the team's chat, nobody mentions Tomte:")?;
     for line in include_str!("chat.jsonl").lines() {
         let message: Value = serde_json::from_str(line)?;
-        client.post(&["events"], Some(&message)).await?;
+        client.post(&["events"], &[], Some(&message)).await?;
         print(format!("  {:>8}: {}", text(&message["author"]), text(&message["text"])))?;
     }
     print("\nMeanwhile, in silence:")?;

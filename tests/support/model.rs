@@ -22,6 +22,7 @@ pub enum Role {
     Reviewer,
     Describer,
     Vision,
+    Probe,
 }
 
 impl Role {
@@ -33,6 +34,7 @@ impl Role {
             ("You review", Self::Reviewer),
             ("Describe a change", Self::Describer),
             ("Transcribe this", Self::Vision),
+            ("Answer in one word", Self::Probe),
         ];
         let request = request.to_string();
         openings.into_iter().find(|(opening, _)| request.contains(&format!(":\"{opening}"))).unwrap().1

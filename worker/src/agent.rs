@@ -12,7 +12,6 @@ use tokio::sync::watch;
 use crate::Worker;
 use crate::ending::Ending;
 use crate::journal::{Entry, Opening, Step, Transcript};
-use crate::submit::Proved;
 use crate::tools::Done;
 
 const MOST_NONSENSE: usize = 4;
@@ -28,7 +27,6 @@ pub struct Agent<'a> {
     /// The next call may already have run, before an interruption.
     pub resumed: bool,
     pub last_step: Instant,
-    pub last_proved: Option<Proved>,
 }
 
 impl Agent<'_> {
@@ -46,7 +44,9 @@ impl Agent<'_> {
                 continue;
             }
             self.resumed = false;
-            self.hear().await?;
+            if self.hear().await? && self.transcript.awaits_answer {
+                return self.end(&Ending::WaitsOn).await;
+            }
             if let Some(ending) = self.reason_to_stop() {
                 return self.end(&ending).await;
             }
@@ -64,8 +64,11 @@ impl Agent<'_> {
                 messages: &self.transcript.messages,
                 tools,
             };
-            let reply = self.worker.llm.complete(&call).await?;
-            self.record(Step::Reply(reply)).await?;
+            let step = match self.worker.llm.complete(&call).await {
+                Err(llm::Error::Rejected(_)) if self.transcript.pictures() > 0 => Step::Blinded,
+                reply => Step::Reply(reply?),
+            };
+            self.record(step).await?;
         }
     }
 

@@ -10,7 +10,7 @@ use protocol::{Body, Delivery, Heard, Kind, Listener, Notice, Outcome, PullReque
 use store::Tx;
 
 use crate::agent::Agent;
-use crate::journal::{Mark, Step};
+use crate::journal::{Mark, Step, Transcript};
 
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(7 * 86_400);
 const WAIT_FOR_REVIEW: Duration = Duration::from_secs(30 * 86_400);
@@ -30,6 +30,8 @@ pub enum Ending {
         question: String,
         options: Vec<String>,
     },
+    /// It was woken by messages that it will not read.
+    WaitsOn,
     /// What it waited for never came.
     Expired,
     /// The reason is for the operator; whoever asked hears only the phrase.
@@ -94,7 +96,10 @@ impl Agent<'_> {
         queue(tx, listeners.iter().filter_map(|to| self.notice(ending, kind, to)).collect()).await?;
         let published = self.transcript.published.clone();
         match (ending, published) {
-            (Ending::Asks { .. }, _) => tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await,
+            (Ending::WaitsOn, Some(_)) => tx.wait(&task.lease(), now + WAIT_FOR_REVIEW, now).await,
+            (Ending::Asks { .. } | Ending::WaitsOn, _) => {
+                tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await
+            }
             (Ending::Proved { change, held }, _) => {
                 let prompted_by = listeners.iter().map(|listener| listener.address.thread_key()).collect();
                 self.hand_over(tx, PullRequest { prompted_by, ..*change.clone() }, *held, &events).await
@@ -115,7 +120,7 @@ impl Agent<'_> {
         let (text, options) = match ending {
             Ending::Proved { held, .. } => return held.then(|| Phrase::Held.notice(id, to)),
             Ending::Failed(_, phrase) => return Some(phrase.notice(id, to)),
-            Ending::Expired => return None,
+            Ending::Expired | Ending::WaitsOn => return None,
             // The model has read the repository and every thread, so its words go only where all of those may.
             _ if !transcript.may_reach(&to.audience)
                 || !to.reads(&self.task.mandate.repo, &self.opening.head.audience) =>
@@ -168,16 +173,16 @@ impl Agent<'_> {
 }
 
 pub async fn close(tx: &mut Tx, task: &Task, outcome: Outcome, reason: &str) -> Result<()> {
-    tracing::info!(task = %task.id, %outcome, "ended: {}", one_line(reason, 200));
+    // Any other reason is the model's words, which may be for one person alone.
+    tracing::info!(task = %task.id, %outcome, "ended {}", one_line(if outcome == Outcome::Failed { reason } else { "" }, 200));
     tx.end(&task.id, outcome, &clip(reason, LONGEST_NOTICE), Time::now()).await.map(drop)
 }
 
-/// For when there is no transcript at hand. Once a task has a result, only the latest message can still be waiting.
+/// For when there is no agent at hand.
 pub async fn tell_askers(tx: &mut Tx, task: &Task, phrase: Phrase) -> Result<()> {
     let mut events = tx.events_of(&task.id).await?;
-    if task.result.is_some() {
-        events.drain(..events.len().saturating_sub(1));
-    }
+    let settled = Transcript::of(tx.steps(&task.id).await?).settled;
+    events.retain(|heard| !settled.contains(&heard.seq));
     queue(tx, Listener::of_task(task, &events).iter().map(|to| phrase.notice(Some(&task.id), to)).collect())
         .await
 }

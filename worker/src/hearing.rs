@@ -6,42 +6,62 @@ use anyhow::Result;
 use llm::{Picture, Role};
 use protocol::text::{clip, fenced, one_line};
 use protocol::workspace::Action;
-use protocol::{Authority, Failure, Fate, Heard, Stage, Time};
+use protocol::{Authority, Failure, Fate, Heard, Stage, Time, Verdict};
 
 use crate::agent::Agent;
 use crate::journal::{Step, Words};
 
+/// So that strangers cannot spend a task's budget.
+const MOST_STRANGERS_TURNS: usize = 5;
 const LONGEST_MESSAGE: usize = 20_000;
 /// In a whole transcript; providers limit a request's size.
 const MOST_PICTURES: usize = 6;
 
 impl Agent<'_> {
-    pub async fn hear(&mut self) -> Result<()> {
+    /// Says whether anything had come, read or not.
+    pub async fn hear(&mut self) -> Result<bool> {
         self.nudged.mark_unchanged();
         let unread = self.worker.store.read().await?.unread(&self.task.id).await?;
         if unread.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
-        let mut words = Words::default();
-        // By asking, a member vouches for what was said before.
-        let request = unread.iter().position(|heard| {
-            matches!(&self.task.mandate.authority, Authority::Member { event, .. } if *event == heard.event.key())
-        });
-        for (index, heard) in unread.iter().enumerate() {
-            let with_opening = index == 0 && self.transcript.heard.is_empty();
+        let mut words = Words { strangers_turns: self.transcript.strangers_turns, ..Words::default() };
+        // By asking, a member vouches for the opening as it stood then. Anything else may have been edited away.
+        let is_request = |heard: &&Heard| matches!(&self.task.mandate.authority, Authority::Member { event, .. } if *event == heard.event.key());
+        let vouched = unread.iter().find(is_request).and_then(|request| request.event.opening.as_ref());
+        for heard in &unread {
             let member = self.worker.bus.all_members(std::slice::from_ref(heard), false).await?;
-            words.stranger |= !member && Some(index) > request;
+            words.strangers_turns = if member { 0 } else { words.strangers_turns + 1 };
+            if words.strangers_turns > MOST_STRANGERS_TURNS {
+                continue;
+            }
+            let with_opening = words.text.is_empty() && self.transcript.heard.is_empty();
+            words.stranger |= !member && vouched.is_none_or(|opening| opening.text != heard.event.text);
             words.audiences.push(heard.event.audience.clone());
             words.events.push(heard.seq);
             describe(&mut words.text, heard, member, with_opening)?;
             self.take_attachments(heard, &mut words).await?;
         }
         let mut tx = self.worker.store.begin().await?;
-        self.append(&mut tx, Step::Heard(words)).await?;
+        tx.hold(&self.task.lease()).await?;
         for heard in &unread {
-            tx.decide(heard, &Fate { stage: Stage::Done, ..heard.fate.clone() }, Time::now()).await?;
+            let fate = if words.events.contains(&heard.seq) {
+                Fate { stage: Stage::Done, ..heard.fate.clone() }
+            } else {
+                Fate::done(
+                    Verdict::Refused,
+                    format!(
+                        "task {} has heard {MOST_STRANGERS_TURNS} strangers since the last member",
+                        self.task.id
+                    ),
+                )
+            };
+            tx.decide(heard, &fate, Time::now()).await?;
         }
-        tx.commit().await
+        if !words.events.is_empty() {
+            self.append(&mut tx, Step::Heard(words)).await?;
+        }
+        tx.commit().await.map(|()| true)
     }
 
     /// Files go into the workspace, and pictures also to a model that can see.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use llm::{Message, Picture, Reply, Tool, ToolCall};
 use protocol::sources::Head;
 use protocol::workspace::Base;
-use protocol::{Audience, Budget};
+use protocol::{Audience, Budget, Proof};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,13 @@ pub struct Entry {
 pub enum Step {
     Opening(Opening),
     Heard(Words),
+    /// Kept, so that a tree is proved once, whatever befalls the review.
+    Proved {
+        tree: String,
+        proof: Proof,
+    },
+    /// The provider refused the pictures, so the model goes on without them.
+    Blinded,
     /// The default branch moved under the change, so work goes on from its new tip.
     Moved {
         head: Head,
@@ -61,6 +68,7 @@ pub struct Words {
     pub pictures: Vec<Picture>,
     /// They must hold the push back.
     pub stranger: bool,
+    pub strangers_turns: usize,
     /// Who could read them.
     pub audiences: Vec<Audience>,
     /// The events' sequence numbers.
@@ -99,15 +107,26 @@ pub struct Transcript {
     fresh: Vec<i64>,
     /// The tree of the latest change that was handed over.
     pub published: Option<String>,
+    pub proved: Option<(String, Proof)>,
+    /// Strangers' messages since the last member's.
+    pub strangers_turns: usize,
     pub moved: Option<(Head, Base)>,
 }
 
 impl Transcript {
+    pub fn of(entries: Vec<Entry>) -> Self {
+        let mut transcript = Self::default();
+        entries.into_iter().for_each(|entry| transcript.add(entry));
+        transcript
+    }
+
     pub fn add(&mut self, Entry { step, took_ms }: Entry) {
         self.steps += 1;
         self.time += Duration::from_millis(took_ms);
         match step {
             Step::Opening(opening) => self.say(opening.conventions + &opening.brief),
+            Step::Proved { tree, proof } => self.proved = Some((tree, proof)),
+            Step::Blinded => self.messages.retain(|message| !matches!(message, Message::Picture(_))),
             Step::Moved { head, base } => self.moved = Some((head, base)),
             Step::Rested { tree } => {
                 self.settled.append(&mut self.fresh);
@@ -117,7 +136,8 @@ impl Transcript {
                 (self.published, self.awaits_answer, self.refusals) = (Some(tree), true, 0);
                 self.edited = false;
             }
-            Step::Heard(Words { text, pictures, stranger, audiences, events }) => {
+            Step::Heard(Words { text, pictures, stranger, strangers_turns, audiences, events }) => {
+                self.strangers_turns = strangers_turns;
                 self.audiences.extend(audiences);
                 self.fresh.extend(events);
                 self.heard_stranger |= stranger;

@@ -60,24 +60,15 @@ impl Worker {
             Some(Entry { step: Step::Opening(opening), .. }) => opening.clone(),
             _ => opening::open(self, task).await?,
         };
-        let mut transcript = Transcript::default();
-        entries.into_iter().for_each(|entry| transcript.add(entry));
+        let mut transcript = Transcript::of(entries);
         if let Some(moved) = transcript.moved.clone() {
             (opening.head, opening.base) = moved;
         }
         transcript.tokens = self.store.read().await?.spent_by(&task.id).await?.tokens();
         let time_left = task.mandate.budget.time.saturating_sub(transcript.time);
         let resumed = !transcript.awaits_answer;
-        let mut agent = Agent {
-            worker: self,
-            task,
-            opening,
-            transcript,
-            nudged,
-            resumed,
-            last_step: Instant::now(),
-            last_proved: None,
-        };
+        let mut agent =
+            Agent { worker: self, task, opening, transcript, nudged, resumed, last_step: Instant::now() };
         if agent.transcript.steps == 0 {
             agent.record(Step::Opening(agent.opening.clone())).await?;
         }

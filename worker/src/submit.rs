@@ -15,9 +15,7 @@ use crate::proof::{self, Bench, Submission, Suite};
 use crate::review::{self, Description};
 use crate::tools::Done;
 
-/// The latest is kept, so that the same tree is not proved twice.
-#[derive(Clone)]
-pub struct Proved {
+struct Proved {
     tree: String,
     patch: Blob,
     submission: Submission,
@@ -113,33 +111,38 @@ impl Agent<'_> {
         })
     }
 
-    async fn prove(&mut self, base: &Base, patch: &Blob) -> Result<Proved, proof::Error> {
+    async fn prove(&mut self, base: &Base, patch: &Blob) -> Result<Proved> {
         let bus = &self.worker.bus;
-        let Applied { changes, tree, patch } =
-            bus.apply(Apply { base: base.clone(), patches: vec![patch.clone()] }).await?;
+        let applied = bus.apply(Apply { base: base.clone(), patches: vec![patch.clone()] }).await;
+        let Applied { changes, tree, patch } = applied.map_err(proof::Error::from)?;
         if self.transcript.published.as_ref() == Some(&tree) {
-            return Err(refused("the pull request already holds exactly this; to reply, use answer"));
-        } else if let Some(last) =
-            self.last_proved.clone().filter(|last| last.tree == tree && last.proof.base == base.commit)
-        {
-            return Ok(last);
+            bail!(refused("the pull request already holds exactly this; to reply, use answer"));
         }
         let submission = Submission::split(changes.concat());
+        if let Some((_, proof)) = self
+            .transcript
+            .proved
+            .clone()
+            .filter(|(proved, proof)| *proved == tree && proof.base == base.commit)
+        {
+            return Ok(Proved { tree, patch, submission, proof });
+        }
         let proof = proof::prove(
             &Suite { bench: bus, base, command: &self.opening.suite },
             self.task.mandate.proof,
             &submission,
         )
         .await?;
-        Ok(self.last_proved.insert(Proved { tree, patch, submission, proof }).clone())
+        self.record(Step::Proved { tree: tree.clone(), proof: proof.clone() }).await?;
+        Ok(Proved { tree, patch, submission, proof })
     }
 
     /// Once: a branch that moves again during this proof is not chased.
     async fn prove_on_moved(&mut self, head: &Head, patch: &Blob) -> Result<Proved> {
         let base = Base { commit: head.commit.clone(), ..self.opening.base.clone() };
         let why = match self.prove(&base, patch).await {
-            Err(proof::Error::Refused(why)) => why,
-            proved => return Ok(proved?),
+            Err(error) if matches!(error.downcast_ref(), Some(proof::Error::Refused(_))) => error,
+            proved => return proved,
         };
         self.record(Step::Moved { head: head.clone(), base: base.clone() }).await?;
         (self.opening.head, self.opening.base) = (head.clone(), base);

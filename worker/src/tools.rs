@@ -47,8 +47,10 @@ impl Agent<'_> {
                 "Not run: your reply was cut off at the token limit. Take a smaller step.".to_owned(),
             );
         }
-        if let Some(reason) =
-            self.transcript.exceeds(&self.task.mandate.budget).filter(|_| self.transcript.pending.len() > 1)
+        if let Some(reason) = self
+            .transcript
+            .exceeds(&self.task.mandate.budget)
+            .filter(|_| self.resumed || self.transcript.pending.len() > 1)
         {
             return Ok(Done::End(Ending::Failed(reason, phrases::Phrase::OutOfBudget)));
         }

@@ -24,6 +24,8 @@ use crate::meter::Meter;
 use crate::wire::Format;
 
 const ATTEMPTS: u32 = 4;
+/// After this many outages in a row, the request itself may be the cause.
+pub const SUSPECT_AFTER: i64 = 2;
 /// A longer wait is the caller's to schedule, so that it holds nothing up.
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
@@ -88,6 +90,19 @@ impl Llm {
 
     pub fn sees(&self, role: Role) -> bool {
         self.models.get(&role).is_some_and(|model| model.settings.images)
+    }
+
+    /// Whether the provider answers a harmless request, after `failures` outages in a row over one
+    /// message. If it does and that message fails again, the message is at fault, and must not block the rest.
+    pub async fn blames_message(&self, role: Role, failures: i64) -> bool {
+        let call = Call {
+            role,
+            task: None,
+            system: "Answer in one word.",
+            messages: &[Message::User("Ready?".to_owned())],
+            tools: &[],
+        };
+        failures >= SUSPECT_AFTER + 2 && self.complete(&call).await.is_ok()
     }
 
     pub async fn complete(&self, call: &Call<'_>) -> Result<Reply, Error> {

@@ -167,10 +167,11 @@ impl Db {
         select.fetch_all(self.conn()).await?.iter().map(|row| Ok((row.try_get("seq")?, task(row)?))).collect()
     }
 
-    /// Newest first.
+    /// With every task that is still open. Newest first.
     pub async fn tasks_since(&mut self, since: Time) -> Result<Vec<Task>> {
-        let select =
-            query("SELECT * FROM tasks WHERE created_at >= $1 ORDER BY created_at DESC, seq DESC LIMIT 2000");
+        let select = query(
+            "SELECT * FROM tasks WHERE created_at >= $1 OR state IN ('queued', 'running', 'waiting') ORDER BY created_at DESC, seq DESC LIMIT 2000",
+        );
         all(select.bind(since.0).fetch_all(self.conn()).await?)
     }
 
