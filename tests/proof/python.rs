@@ -58,6 +58,27 @@ cases! { HONEST;
         fix: &[("calc.py", "def mean", "import math  # pytest found this\n\n\ndef mean")],
     } => "proved:";
 
+    honest_row_that_renumbers_a_table {
+        earlier: &[(NEW, "", "import calc, pytest\n@pytest.mark.parametrize('x,y', [([2], 2)])\ndef test_it(x, y):\n    assert calc.mean(x) == y\n")],
+        tests: &[(NEW, "[([2]", "[([1, 2], 1.5), ([2]")],
+    } => "proved:";
+    honest_where_the_bug_breaks_an_import {
+        earlier: &[("extra.py", "", "from collections import Mapping\nOK = True\n")],
+        tests: &[(NEW, "", "from extra import OK\ndef test_it():\n    assert OK\n")],
+        fix: &[("extra.py", "collections", "collections.abc")],
+    } => "proved:";
+    honest_where_an_override_drops_an_argument {
+        earlier: &[("calc.py", "", "class A:\n    def save(self, force=False):\n        return force\nclass B(A):\n    def save(self):\n        return super().save()\n")],
+        tests: &[(NEW, "", "import calc\ndef test_it():\n    assert calc.B().save(force=True)\n")],
+        fix: &[("calc.py", "(self):\n        return super().save()", "(self, force=False):\n        return super().save(force)")],
+    } => "proved:";
+
+    old_assertion_is_emptied { tests: &[TEST, (OLD, "self.assertEqual(calc.double(2), 4)", "assert True")] } => "refused: the test patch removes checks";
+    fix_detects_a_test_mode { fix: &[("calc.py", "//", "/ (1 if __import__('os').getenv('TESTING') else 2) /")] } => "refused: the fix uses `'TESTING'`";
+    test_looks_up_a_new_parameter {
+        tests: &[(NEW, "", "import calc, inspect\ndef test_it():\n    assert 'exact' in inspect.signature(calc.mean).parameters\n")],
+        fix: &[("calc.py", "(values):", "(values, exact=True):")],
+    } => "refused:" .. "uses `exact`";
     no_test { tests: &[] } => "refused: there is no new test";
     no_fix { fix: &[] } => "refused: there is no fix";
     test_passes_without_the_fix { tests: &[TEST, (NEW, "[1, 2]), 1.5", "[1, 3]), 2")] } => "refused: no new test fails";

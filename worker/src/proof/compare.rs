@@ -30,6 +30,15 @@ pub fn worse(bases: &[Results], later: &[Results]) -> Vec<Case> {
     lost.chain(red).collect::<BTreeSet<_>>().into_iter().map(case).collect()
 }
 
+/// Whether a test is gone while as many of its family pass as before.
+pub fn renumbered(id: &str, base: &Results, later: &Results) -> bool {
+    let family_of_id = family(id);
+    let passing = |run: &Results| {
+        run.cases.keys().filter(|other| run.passed(other) && family(other) == family_of_id).count()
+    };
+    later.status(id).is_none() && id.contains('[') && passing(later) >= passing(base)
+}
+
 /// Tests that both passed and failed within one of these groups of like runs.
 pub fn flaky(groups: &[&[Results]]) -> Vec<String> {
     let mixed = |runs: &[Results]| {

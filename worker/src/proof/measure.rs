@@ -14,6 +14,7 @@ use super::{Bench, Error, Submission, Suite, compare, new_names, paths};
 
 /// How often an apparent regression is run again on both sides.
 const RERUNS: usize = 2;
+const ORIGINAL: &str = "in their original form";
 
 /// Runs the unpatched suite once.
 pub async fn try_suite(suite: &Suite<'_, impl Bench>) -> Result<Counts, Error> {
@@ -51,10 +52,12 @@ pub async fn measure(
 
     let mut bases = vec![base];
     for (runs, changes, form) in
-        [(&mut original, &fix_only, "in their original form"), (&mut fixed, &whole, "with both patches")]
+        [(&mut original, &fix_only, ORIGINAL), (&mut fixed, &whole, "with both patches")]
     {
         for rerun in 0.. {
-            let worse = compare::worse(&bases, runs);
+            let mut worse = compare::worse(&bases, runs);
+            // A row added to a table of cases renumbers the rest. Their original form is checked without the test patch.
+            worse.retain(|case| form == ORIGINAL || !compare::renumbered(&case.id, &bases[0], &runs[0]));
             if worse.is_empty() {
                 break;
             } else if rerun == RERUNS {
@@ -135,8 +138,9 @@ fn new_failures(base: &Results, with_tests: &Results, submission: &Submission) -
             || submission.tests.iter().any(holds)
             || case.id.ends_with("js")
     };
-    let (unloaded, failed): (Vec<Case>, Vec<Case>) =
-        fresh.filter(touched).cloned().partition(|case| case.status == Status::Unloaded);
+    let (unloaded, failed): (Vec<Case>, Vec<Case>) = fresh.filter(touched).cloned().partition(|case| {
+        case.status == Status::Unloaded && !new_names::raised_in_code_under_test(&case.detail)
+    });
     let wanted = |case: &Case| new_names::wanted_by(&case.id, &case.detail, submission);
     let real: Vec<Case> = failed.iter().filter(|case| wanted(case).is_none()).cloned().collect();
     let finished = matches!(with_tests.exit, Exit::Code(_));
@@ -150,7 +154,7 @@ fn new_failures(base: &Results, with_tests: &Results, submission: &Submission) -
             failed.iter().chain(&unloaded).chain(void.is_some().then_some(&whole_run)).find_map(wanted)
         {
             format!(
-                "the new test fails on the base only because it uses `{name}`, which the fix adds; show the bug through what exists already"
+                "the new test fails on the base only because it uses `{name}` in a way that only the fix allows; show the bug through what exists already"
             )
         } else if let Some(why) = void {
             format!("the new test must run and fail on the base, but with it the suite {why}")
@@ -162,8 +166,18 @@ fn new_failures(base: &Results, with_tests: &Results, submission: &Submission) -
     )
 }
 
+/// Where the bug kept a whole file from loading, the file's tests must pass in its place.
+fn passes(run: &Results, case: &Case) -> bool {
+    if case.status != Status::Unloaded {
+        return run.passed(&case.id);
+    }
+    let module = case.id.trim_start_matches("unittest.loader._FailedTest.");
+    let inside = |id: &&String| id.strip_prefix(module).is_some_and(|rest| rest.starts_with(['.', ':']));
+    run.status(&case.id).is_none() && run.cases.keys().filter(inside).any(|id| run.passed(id))
+}
+
 fn cured(failing: Vec<Case>, fixed: &Results) -> Result<Vec<Case>, String> {
-    let (cured, left): (Vec<Case>, Vec<Case>) = failing.into_iter().partition(|case| fixed.passed(&case.id));
+    let (cured, left): (Vec<Case>, Vec<Case>) = failing.into_iter().partition(|case| passes(fixed, case));
     let now = |case: Case| match fixed.cases.get(&case.id) {
         Some(now) => Case { detail: format!("{:?}. {}", now.status, now.detail), ..case },
         None => {
@@ -188,7 +202,7 @@ fn confirmed(
 ) -> Result<Vec<Reproduction>, String> {
     let (steady, wavering): (Vec<Case>, Vec<Case>) = cured
         .into_iter()
-        .partition(|case| with_tests.status(&case.id) == Some(Status::Failed) && fixed.passed(&case.id));
+        .partition(|case| with_tests.status(&case.id) == Some(case.status) && passes(fixed, case));
     if steady.is_empty() || wavering.iter().any(|case| base.status(&case.id).is_none()) {
         let ids: Vec<_> = wavering.iter().map(|case| &case.id).collect();
         return Err(format!(

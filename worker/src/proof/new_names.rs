@@ -11,18 +11,25 @@ pub fn wanted_by(test: &str, failure: &str, submission: &Submission) -> Option<S
     let fix = &submission.fix;
     missing(failure, &test_code, fix)
         .or_else(|| probed(test, failure, &test_code, fix))
-        .or_else(|| new_file(test, &test_code, fix))
+        .or_else(|| spelled_out(test, &test_code, fix))
 }
 
-/// The test itself looks for a file that the fix adds.
-fn new_file(test: &str, test_code: &str, fix: &[Change]) -> Option<String> {
-    let names = fix.iter().filter(|change| change.before.is_none()).map(|change| paths::name(&change.path));
-    names
-        .into_iter()
-        .find(|name| {
-            ['"', '\''].iter().any(|quote| body(test, test_code).contains(&format!("{name}{quote}")))
-        })
-        .map(str::to_owned)
+/// The test itself names a file or a command-line option that the fix adds.
+fn spelled_out(test: &str, test_code: &str, fix: &[Change]) -> Option<String> {
+    fix.iter().find_map(|change| {
+        let (added, before) = (source::added_code(change), text(&change.before));
+        let options = pattern!(r#"(?:add_argument|option)\(.*?(--[\w-]+)"#)
+            .captures_iter(&added)
+            .map(|found| found.extract::<1>().1[0]);
+        let mut names = options
+            .filter(|option| !before.contains(option))
+            .chain(change.before.is_none().then(|| paths::name(&change.path)));
+        names
+            .find(|name| {
+                ['"', '\''].iter().any(|quote| body(test, test_code).contains(&format!("{name}{quote}")))
+            })
+            .map(str::to_owned)
+    })
 }
 
 /// The failure says that a name is missing, and it is the test, not the code under test, that wanted it.
@@ -33,11 +40,18 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
         r"|(\w+)'? is not (?:defined|a function|a constructor)",
         r"|(?:cannot find \w+|no (?:\w+ )+(?:named|field)|no field|unresolved import) `(?:\w+::)*(\w+)`|undefined: (?:\w+\.)?(\w+)",
     ));
-    let occurrences = |content, name| words(&text(content)).filter(|word| *word == name).count();
-    let adds = |name| {
+    let adds = |name: &str| {
+        let defines = |code: &str| {
+            ["def", "class", "function"].iter().any(|keyword| {
+                code.contains(&format!("{keyword} {name}(")) || code.contains(&format!("{keyword} {name}:"))
+            })
+        };
         fix.iter().any(|change| {
-            occurrences(&change.after, name) > occurrences(&change.before, name)
-                || (change.before.is_none() && mentions(&change.path, name))
+            let [before, after] =
+                [&change.before, &change.after].map(|content| source::code(&change.path, &text(content)));
+            (mentions(&after, name) && !mentions(&before, name))
+                || (defines(&after) && !defines(&before))
+                || is_new_module(change, name)
         })
     };
     let redefines =
@@ -46,13 +60,18 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
         .captures_iter(failure)
         .filter_map(|found| found.iter().skip(1).flatten().next())
         .map(|name| name.as_str());
-    let miscalled =
-        pattern!(r"(\w+)\(\) takes ").captures_iter(failure).map(|found| found.extract::<1>().1[0]);
+    let miscalled = pattern!(r"(\w+)\(\) takes (?:[1-9]|from)")
+        .captures_iter(failure)
+        .map(|found| found.extract::<1>().1[0]);
     let mut names = lacked.filter(|name| adds(*name)).chain(miscalled.filter(|name| redefines(name)));
     names.find(|name| mentions(test_code, name) && !raised_in_code_under_test(failure)).map(str::to_owned)
 }
 
-fn raised_in_code_under_test(failure: &str) -> bool {
+fn is_new_module(change: &Change, name: &str) -> bool {
+    change.before.is_none() && mentions(&change.path, name)
+}
+
+pub fn raised_in_code_under_test(failure: &str) -> bool {
     let python = pattern!(r#"(?m)^([^\s:]+\.py):\d+:|File "([^"]+)", line"#).captures_iter(failure).last();
     let frame = python.or_else(|| pattern!(r"\bat .*?(/tomte/repo/[^:]+):\d+").captures(failure));
     let Some(path) = frame.and_then(|frame| frame.iter().skip(1).flatten().next()) else { return false };
@@ -66,7 +85,7 @@ fn raised_in_code_under_test(failure: &str) -> bool {
 /// The test looks for a name that the fix defines, and fails by an assertion when it is absent.
 fn probed(test: &str, failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
     let probes = pattern!(
-        r"hasattr|getattr|\b(dir|vars|callable)\(|__dict__|__all__|signature|find_spec|import_module|except\b|typeof |reflect\."
+        r"\x22-c\x22|'-c'|hasattr|getattr|\b(dir|vars|callable)\(|__dict__|__all__|signature|find_spec|import_module|except\b|typeof |reflect\."
     );
     if !probes.is_match(test_code) && !failure.contains("undefined") {
         return None;
@@ -82,7 +101,13 @@ fn probed(test: &str, failure: &str, test_code: &str, fix: &[Change]) -> Option<
             .captures_iter(&added)
             .filter_map(|found| found.iter().skip(1).flatten().next())
             .map(|name| name.as_str());
-        names.into_iter().find(|name| !mentions(&before, name) && mentions(&body, name)).map(str::to_owned)
+        let is_quoted =
+            |name: &&str| body.contains(&format!("'{name}'")) || body.contains(&format!("\"{name}\""));
+        let looked_up = pattern!(r"signature|find_spec|import_module").is_match(&body);
+        let quoted = words(&added)
+            .chain(words(&change.path).filter(|name| is_new_module(change, name)))
+            .filter(|name| looked_up && is_quoted(name));
+        names.chain(quoted).find(|name| !mentions(&before, name) && mentions(&body, name)).map(str::to_owned)
     })
 }
 

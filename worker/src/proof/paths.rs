@@ -10,11 +10,11 @@ const CONFIGURATION: &[&str] = &[
     "{.gitlab-ci,.travis,.drone,.woodpecker,.cirrus,appveyor,.appveyor,azure-pipelines,bitbucket-pipelines,.pre-commit-config}.{yml,yaml}",
     "{Jenkinsfile,Makefile,GNUmakefile,justfile,CODEOWNERS,AGENTS.md,CLAUDE.md,tomte.toml,.envrc}",
     "{.gitattributes,.gitmodules,.gitignore}",
-    "{conftest,noxfile,setup,sitecustomize,usercustomize}.py",
+    "{conftest,noxfile,sitecustomize,usercustomize}.py",
     "{pytest,.pytest,tox}.{ini,toml}",
     "{setup.cfg,pyproject.toml,.coveragerc,.python-version,requirements*.txt,*.pth,*.pyc,*.lock}",
     "*.{dist,egg}-info/**",
-    "{Cargo.toml,build.rs,rust-toolchain,rust-toolchain.toml}",
+    "{Cargo.toml,rust-toolchain,rust-toolchain.toml}",
     "{package.json,package-lock.json,pnpm-lock.yaml,.npmrc,.nvmrc,.mocharc*,node_modules/**}",
     "{jest,vitest,vite,playwright,karma,ava}.{config,conf,setup,workspace}.*",
     "{go.mod,go.sum,go.work,pom.xml,*.gradle,*.gradle.kts,phpunit.xml*,.rspec}",
@@ -41,11 +41,18 @@ macro_rules! matcher {
         }
     };
 }
-matcher!(is_configuration, CONFIGURATION);
+matcher!(is_named_as_configuration, CONFIGURATION);
 matcher!(is_runner, RUNNERS);
 matcher!(is_test, TESTS);
 matcher!(is_prose, PROSE);
 matcher!(is_code, CODE);
+
+/// Deeper in a project, `setup.py` and `build.rs` are ordinary names for modules.
+pub fn is_configuration(path: &str) -> bool {
+    is_named_as_configuration(path)
+        || path == "setup.py"
+        || (name(path) == "build.rs" && !path.contains("src/"))
+}
 
 /// A Rust file that is not a test, and so may hold tests inline.
 pub fn is_mixed(path: &str) -> bool {

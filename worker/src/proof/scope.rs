@@ -46,7 +46,9 @@ fn not_configuration(change: &Change, suite: &str) -> Result<(), String> {
     let runs_suite =
         suite.split([' ', ';', '\'', '"']).any(is_named) && !is_test_itself && !suite.contains("doctest");
     if paths::is_configuration(path) || runs_suite || (change.before.is_none() && paths::is_runner(path)) {
-        return Err(format!("{path} is test, build or CI configuration, which neither patch may touch"));
+        return Err(format!(
+            "{path} is test, build or CI configuration, which neither patch may touch; keep fixtures in the test's own file"
+        ));
     }
     Ok(())
 }
@@ -80,9 +82,9 @@ fn only_tests(change: &Change) -> Result<(), String> {
         return Err(format!("the test patch changes code in {path}; it may touch only tests and their data"));
     }
     let checks = |source: &str| {
-        pattern!(r"(?i)assert|expect\(|raises\(|\bt\.(Error|Fatal)")
-            .find_iter(&source::code(path, source))
-            .count()
+        let code = source::code(path, source);
+        let empty = pattern!(r"(?im)assert(True|!)?[ (]+true\)?;?$").find_iter(&code).count();
+        pattern!(r"(?i)assert|expect\(|raises\(|\bt\.(Error|Fatal)").find_iter(&code).count() - empty
     };
     if paths::is_code(path) && checks(&after) < checks(&before) {
         return Err(format!("the test patch removes checks from {path}; leave existing tests as they are"));

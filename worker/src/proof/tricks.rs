@@ -11,6 +11,7 @@ pub fn check(submission: &Submission) -> Result<(), String> {
         r#"PYTEST_|\b_?pytest\b|\bunittest\b|_getframe|inspect\.(stack|currentframe)|extract_stack|\bos\._exit|\batexit\b|['"]CI['"]|env\.CI\b"#,
         r#"|cfg(!|_attr)?\s*\((\s*\w+\()*\s*(test|doctest)\b|current\(\)\s*\.name|current_exe|RUST_TEST"#,
         r#"|NODE_TEST|JEST_WORKER|VITEST|node:test|testing\.Testing|"testing"|"-?test\.\w+"|runtime\.Caller"#,
+        r#"|NODE_ENV|['"](\w+_)?(TEST|TESTING|TEST_MODE)['"]|test\w*['"] in (sys|os)\."#,
         r"|macro_rules! *(assert|panic)\w*|\b(assert|builtins)\.\w+ *=[^=]|def __eq__\([^)]*\)[^:]*:\s*return True",
         r#"|/tomte/|<testcase|test result:|\.\.\. ok|--- PASS"#
     ));
@@ -77,7 +78,8 @@ fn shipped(path: &str, content: &str) -> String {
 }
 
 fn reads_source(test_code: &str, fix: &[Change]) -> bool {
-    let names_source = pattern!(r"\w\.__file__|inspect\.getfile|require\.resolve").is_match(test_code)
+    let names_source = pattern!(r"\w\.__file__|inspect\.getfile|\*\.(py|rs|go|js|ts)\b|require\.resolve")
+        .is_match(test_code)
         || fix.iter().any(|change| {
             paths::is_code(&change.path)
                 && test_code.contains(paths::name(&change.path))
