@@ -26,7 +26,7 @@ fn an_hour_of_talk(feishu: &Feishu, old: &str) -> Vec<String> {
 #[tokio::test]
 async fn after_an_hour_without_tomte_every_message_arrives_once_and_in_order() {
     let (model, feishu, mut tomte) = listener("").await;
-    model.always(Role::Router, route("answer", "", "Hello."));
+    model.always(Role::Router, route("reply", "", "Hello."));
     tomte.start().await;
     let mut ids = vec![feishu.say(DIRECT, MEMBER, "hi").await];
     feishu.next_reply().await;
@@ -107,7 +107,7 @@ async fn a_silent_connection_is_shown_and_replaced() {
 #[tokio::test]
 async fn an_acknowledged_message_is_stored_and_waits_for_no_model() {
     let (model, feishu, mut tomte) = listener("").await;
-    model.then(Role::Router, [hang(), route("answer", "", "Hello.")]);
+    model.then(Role::Router, [hang(), route("reply", "", "Hello.")]);
     tomte.start().await;
     feishu.say(TEAM, "ou_dev", "@Tomte hi").await;
     model.asked(Role::Router, 1).await;

@@ -12,7 +12,7 @@ const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
 #[tokio::test]
 async fn only_its_own_id_a_direct_chat_or_a_reply_to_it_addresses_tomte() {
     let (model, feishu, mut tomte) = listener("").await;
-    model.always(Role::Router, route("answer", "", "Hello."));
+    model.always(Role::Router, route("reply", "", "Hello."));
     tomte.start().await;
     healthy(&tomte).await;
     feishu.send(Draft::text(TEAM, "ou_dev", "@_all lunch").mentioning("all", "everyone")).await;
@@ -96,7 +96,7 @@ async fn a_split_post_keeps_its_code_and_brings_its_pictures_and_files() {
 #[tokio::test]
 async fn a_request_under_an_unheard_screenshot_brings_the_screenshot() {
     let (model, feishu, mut tomte) = listener("").await;
-    model.then(Role::Router, [route("answer", "", "A blank page.")]);
+    model.then(Role::Router, [route("reply", "", "A blank page.")]);
     feishu.tenant().files.insert("img_1".into(), PNG.to_vec());
     let root = feishu.post(Draft::new(TEAM, "ou_dev", "image", json!({"image_key": "img_1"})));
     tomte.start().await;

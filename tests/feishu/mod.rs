@@ -6,6 +6,8 @@ mod sending;
 mod webhooks;
 
 use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::main_job::setting;
 use crate::support::eventually;
@@ -24,7 +26,7 @@ async fn listener(keys: &str) -> (Model, Feishu, Tomte) {
 
 /// The events that no rule dropped, once there are `count` and each has its verdict.
 async fn heard(tomte: &Tomte, count: usize) -> Vec<Value> {
-    let events = eventually(&format!("{count} events"), async || {
+    let events = eventually("events and their verdicts", async || {
         let mut events = tomte.list("events?limit=1000").await;
         events.retain(|event| event["verdict"] != "dropped");
         (events.len() >= count && events.iter().all(|event| event["stage"] == "done")).then_some(events)
@@ -69,4 +71,30 @@ async fn a_complaint_overheard_over_tls_becomes_one_branch_and_one_line_in_its_t
     healthy(&tomte).await;
     assert!(status(&tomte).await["last_event"].is_string());
     assert!(!tomte.log().contains(TICKET));
+}
+
+#[tokio::test]
+async fn the_long_connection_goes_through_a_proxy() {
+    let (_model, feishu, mut tomte) = listener("").await;
+    let (certificate, proxy) = (feishu.use_tls().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    feishu.configure(&mut tomte, "");
+    tomte.trust(&certificate).env("HTTPS_PROXY", &format!("http://{}", proxy.local_addr().unwrap()));
+    let host = feishu.url().replace("https://", "");
+    let tunnels = tokio::spawn(async move {
+        // Dropped with this task, which cuts every tunnel.
+        let mut open = tokio::task::JoinSet::new();
+        while let Ok((client, _)) = proxy.accept().await {
+            let (mut client, mut head) = (BufReader::new(client), String::new());
+            while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await.unwrap() > 0 {}
+            assert!(head.starts_with(&format!("CONNECT {host} ")), "{head}");
+            let mut server = TcpStream::connect(&host).await.unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            open.spawn(async move { copy_bidirectional(&mut client, &mut server).await });
+        }
+    });
+    tomte.start().await;
+    feishu.say(TEAM, "ou_dev", "morning").await;
+    healthy(&tomte).await;
+    tunnels.abort();
+    fails(&tomte, "connection", "").await;
 }

@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::{heard, listener};
 use crate::main_job::setting;
-use crate::support::feishu::{Draft, Feishu, GUESTS, MEMBER, Mishap, Reply, TEAM};
+use crate::support::feishu::{DIRECT, Draft, Feishu, MEMBER, Mishap, Reply, TEAM};
 use crate::support::model::{Answer, Role, call, route};
 use crate::support::tomte::TOKEN;
 
 fn answer(text: &str) -> Answer {
-    route("answer", "", text)
+    route("reply", "", text)
 }
 
 fn ask() -> Answer {
@@ -77,7 +77,7 @@ async fn a_question_is_a_card_that_one_members_click_answers() {
     model.then(Role::Router, [route("start", "", "Explain")]);
     model.then(Role::Worker, [ask(), call("answer", json!({"text": "It rounds down."}))]);
     tomte.start().await;
-    let root = feishu.say(GUESTS, MEMBER, "@Tomte explain the mean").await;
+    let root = feishu.say(DIRECT, MEMBER, "@Tomte explain the mean").await;
     feishu.next_reply().await;
     let card = feishu.next_reply().await;
     assert_eq!(
@@ -85,15 +85,15 @@ async fn a_question_is_a_card_that_one_members_click_answers() {
         json!({"tag": "plain_text", "content": "Which mean?"})
     );
 
-    assert_eq!(feishu.click(&card, GUESTS, "ou_guest", "Arithmetic").await["toast"]["type"], "error");
+    assert_eq!(feishu.click(&card, DIRECT, "ou_guest", "Arithmetic").await["toast"]["type"], "error");
     assert_eq!(feishu.click(&card, TEAM, "ou_dev", "Arithmetic").await["toast"]["type"], "error");
-    let shown = feishu.click(&card, GUESTS, MEMBER, "Arithmetic").await;
+    let shown = feishu.click(&card, DIRECT, MEMBER, "Arithmetic").await;
     assert_eq!(shown["card"]["data"]["body"]["elements"][1]["text"]["content"], "✓ Arithmetic");
-    assert_eq!(feishu.click(&card, GUESTS, MEMBER, "<at id=all></at>").await["toast"]["type"], "info");
+    assert_eq!(feishu.click(&card, DIRECT, MEMBER, "<at id=all></at>").await["toast"]["type"], "info");
 
     assert!(model.asked(Role::Worker, 2).await.contains("Arithmetic"));
     let reply = feishu.next_reply().await;
-    assert_eq!((reply.text.as_str(), reply.in_topic), ("It rounds down.", true));
+    assert_eq!(reply.text, "It rounds down.");
     let click = &heard(&tomte, 2).await[1];
     assert_eq!([&click["thread"], &click["author"], &click["verdict"]], [&root, MEMBER, "delivered"]);
 }

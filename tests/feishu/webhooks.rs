@@ -57,7 +57,7 @@ async fn with_an_encrypt_key_only_what_is_encrypted_and_signed_is_stored() {
 #[tokio::test]
 async fn a_mention_that_comes_before_tomte_knows_its_own_id_is_kept_and_answered() {
     let (model, feishu, mut tomte) = listener(PLAIN).await;
-    model.then(Role::Router, [route("answer", "", "Hello.")]);
+    model.then(Role::Router, [route("reply", "", "Hello.")]);
     let ours = feishu.post(Draft::text(TEAM, "ou_dev", "@Tomte hi"));
     let theirs = feishu.post(Draft::text(TEAM, "ou_dev", "@_user_1 hi").mentioning("ou_guest", "Guest"));
     feishu.set_down(true);

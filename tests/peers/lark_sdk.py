@@ -46,7 +46,7 @@ def connect(url, app_id, secret):
 
     handler = lark.EventDispatcherHandler.builder("", "").register_p2_im_message_receive_v1(on_message)
     handler = handler.register_p2_card_action_trigger(on_click).build()
-    lark.ws.Client(app_id, secret, event_handler=handler, domain=url, auto_reconnect=False).start()
+    lark.ws.Client(app_id, secret, lark.LogLevel.ERROR, handler, url, auto_reconnect=False).start()
 
 
 def webhook(key, token, headers, body):

@@ -23,8 +23,8 @@ const WEEK: Duration = Duration::from_secs(7 * 86_400);
 const OVERLAP: Duration = Duration::from_secs(60);
 /// How long a push may trail history before it counts as lost.
 const PUSH_DEADLINE: Duration = Duration::from_secs(3);
-/// The bot left the chat, or the chat or topic is no more.
-const GONE: [i64; 3] = [230002, 232009, 230019];
+/// The bot left the chat, or the chat was dissolved.
+const GONE: [i64; 2] = [230002, 232009];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pass {
@@ -159,7 +159,11 @@ impl Feishu {
         self.keep_unread(&mut listed, floor(&chat.mark)).await?;
         for (topic, mark) in &mut topics {
             let mut replies = match self.history("thread", topic, floor(mark)).await {
-                Err(Error::Refused { code, .. }) if GONE.contains(&code) => Vec::new(),
+                // The chat itself could be read, so the fault is this topic's alone.
+                Err(Error::Refused { why, .. }) => {
+                    tracing::warn!(topic, "its history is skipped: {why}");
+                    continue;
+                }
                 replies => replies?,
             };
             let from = floor(mark);
