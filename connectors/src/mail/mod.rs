@@ -1,11 +1,119 @@
-use std::sync::Arc;
+//! Mail: in through IMAP or `/hooks/mail`, out through SMTP.
 
-use crate::connector::{Connector, Secrets};
+mod authentication;
+mod credential;
+mod hook;
+mod imap;
+mod letter;
+mod mailbox;
+mod quotes;
+mod receive;
+mod reply;
+mod server;
+mod smtp;
+mod stream;
+mod threads;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use governor::Quota;
+use lettre::Address;
+use serde::Deserialize;
+
+use self::authentication::Members;
+use self::mailbox::Mailbox;
+use self::server::Server;
+use crate::connector::{Connector, Message, NotSent, Pace, Routes, Secrets};
 use crate::inlet::Inlet;
 
-#[derive(serde::Deserialize)]
-pub struct Settings {}
+const REPLIES_PER_THREAD_PER_DAY: i64 = 10;
+/// Microsoft 365 takes no more.
+const REPLIES_PER_MINUTE: NonZeroU32 = NonZeroU32::new(30).expect("it is not zero");
 
-pub(crate) fn connect(_: &Settings, _: Secrets<'_>, _: Inlet) -> anyhow::Result<Arc<dyn Connector>> {
-    anyhow::bail!("not built")
+/// The `[mail]` table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    address: String,
+    /// Addresses, or whole domains as `@example.com`.
+    #[serde(default)]
+    members: Vec<String>,
+    /// The name under which our own server writes `Authentication-Results`.
+    authserv_id: Option<String>,
+    imap: Option<server::Settings>,
+    smtp: Option<server::Settings>,
+}
+
+struct Mail {
+    address: Address,
+    members: Members,
+    mailbox: Option<Mailbox>,
+    smtp: Option<Server>,
+    inlet: Inlet,
+}
+
+pub(crate) fn connect(settings: &Settings, secrets: Secrets<'_>, inlet: Inlet) -> Result<Arc<dyn Connector>> {
+    let address: Address =
+        settings.address.to_lowercase().parse().context("mail.address is not an address")?;
+    let mailbox = settings.imap.as_ref().map(|imap| {
+        let poll = imap.poll.unwrap_or(Duration::from_secs(120));
+        // Servers hang up on an IDLE of half an hour.
+        ensure!((1..=25 * 60).contains(&poll.as_secs()), "mail.imap.poll must be between 1s and 25m");
+        let server = Server::new("mail.imap", imap, (993, 143), &settings.address, secrets)?;
+        Ok(Mailbox { server, name: imap.mailbox.as_deref().unwrap_or("INBOX").to_owned(), poll })
+    });
+    let smtp = settings.smtp.as_ref().map(|smtp| {
+        ensure!(smtp.mailbox.is_none() && smtp.poll.is_none(), "mailbox and poll belong in mail.imap");
+        Server::new("mail.smtp", smtp, (465, 587), &settings.address, secrets)
+    });
+    Ok(Arc::new(Mail {
+        address,
+        members: Members::new(&settings.members, settings.authserv_id.as_deref())?,
+        mailbox: mailbox.transpose()?,
+        smtp: smtp.transpose()?,
+        inlet,
+    }))
+}
+
+#[async_trait]
+impl Connector for Mail {
+    fn routes(self: Arc<Self>) -> Routes {
+        Routes { api: hook::routes(self), ..Routes::default() }
+    }
+
+    async fn listen(self: Arc<Self>) {
+        if let Some(mailbox) = &self.mailbox {
+            mailbox.watch(&self).await;
+        }
+    }
+
+    async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
+        if message.again {
+            return Err(NotSent::Unknown("an earlier try may have arrived, so it is not sent again".into()));
+        }
+        let server = self
+            .smtp
+            .as_ref()
+            .ok_or_else(|| NotSent::Refused("replies need [mail.smtp] in the configuration".into()))?;
+        let id = format!("{}@{}", message.id, self.address.domain());
+        let reply = reply::compose(&self.address, &id, message)
+            .map_err(|why| NotSent::Refused(format!("{why:#}")))?;
+        // First, because the answer to it may come before the server's.
+        threads::remember_own(&self.inlet, &id, &message.answers.thread)
+            .await
+            .map_err(|why| NotSent::Later(format!("{why:#}")))?;
+        smtp::send(server, &self.address, &reply).await?;
+        Ok(format!("<{id}>"))
+    }
+
+    fn pace(&self) -> Pace {
+        Pace {
+            per_place: Quota::per_minute(REPLIES_PER_MINUTE),
+            per_thread_per_day: REPLIES_PER_THREAD_PER_DAY,
+        }
+    }
 }
