@@ -41,6 +41,7 @@ pub struct Reply {
 struct Server {
     unread: VecDeque<Reply>,
     mishaps: VecDeque<Mishap>,
+    logins: Vec<String>,
 }
 
 pub struct Mail(Arc<Mutex<Server>>);
@@ -75,6 +76,11 @@ impl Mail {
         let (id, raw) = letter(from, &format!("Subject: Re: that\nIn-Reply-To: {parent}"), body);
         assert_eq!(post(tomte, raw).await, 202);
         id
+    }
+
+    /// What followed each `AUTH`.
+    pub fn logins(&self) -> Vec<String> {
+        self.0.lock().unwrap().logins.clone()
     }
 
     pub async fn next_reply(&self) -> Reply {
@@ -121,7 +127,13 @@ async fn converse(mut stream: TcpStream, server: Arc<Mutex<Server>>) -> Option<(
         writer.write_all(format!("{answer}\r\n").as_bytes()).await.ok()?;
         let command = lines.next_line().await.ok()??;
         to.extend(command.strip_prefix("RCPT TO:").map(|to| to.trim_matches(['<', '>']).to_owned()));
-        answer = if command == "QUIT" { "221 bye" } else { "250 ok" };
+        server.lock().unwrap().logins.extend(command.strip_prefix("AUTH ").map(str::to_owned));
+        answer = match command.split(' ').next()? {
+            "EHLO" => "250-hello\r\n250 AUTH PLAIN XOAUTH2",
+            "AUTH" => "235 welcome",
+            "QUIT" => "221 bye",
+            _ => "250 ok",
+        };
         if command != "DATA" {
             continue;
         }

@@ -7,17 +7,13 @@ use mail_parser::{Address, HeaderValue, Message, MessageParser, MessagePart, Mim
 use protocol::digest;
 use protocol::text::one_line;
 
+use super::html::{self, MOST_TAGS};
+use super::nesting::{self, MOST_PARTS};
 use crate::files::File;
 
-/// The parser frees nested messages recursively, and a stack overflow cannot be caught.
-const MOST_PARTS: usize = 1000;
-/// Rendering time grows with the square of the nesting.
-const MOST_TAGS: usize = 20_000;
 const MOST_ANCESTORS: usize = 30;
 const DEEPEST_ENCLOSURE: usize = 3;
 
-static PART: LazyLock<regex::bytes::Regex> =
-    LazyLock::new(|| regex::bytes::Regex::new("(?im-u)^content-type").expect("it is a valid pattern"));
 static NO_REPLY: LazyLock<regex::Regex> = LazyLock::new(|| {
     regex::Regex::new(
         r"(^|[-_.+])((no|do[-_.]?not)[-_.]?reply|mailer-daemon|postmaster|bounces?)([-_.+].*)?@",
@@ -48,11 +44,8 @@ pub struct Letter {
 }
 
 pub fn read(raw: &[u8]) -> Result<Letter> {
-    ensure!(PART.find_iter(raw).nth(MOST_PARTS).is_none(), "the message has more than {MOST_PARTS} parts");
-    let message = MessageParser::new()
-        .parse(raw)
-        .filter(|message| message.headers().iter().any(|header| !header.name.is_other()))
-        .context("it has none of a mail's headers")?;
+    let raw = nesting::bounded(raw)?;
+    let message = parse(&raw).context("it has none of a mail's headers")?;
     let mut content = Content::default();
     let body = content.read(&message, 0)?;
     let (author, subject) = (author(&message), subject(&message));
@@ -76,6 +69,14 @@ pub fn read(raw: &[u8]) -> Result<Letter> {
         subject,
         body,
     })
+}
+
+fn parse(raw: &[u8]) -> Option<Message<'_>> {
+    MessageParser::new().parse(raw).filter(is_mail)
+}
+
+fn is_mail(message: &Message) -> bool {
+    message.parts.first().is_some_and(|root| root.headers.iter().any(|header| !header.name.is_other()))
 }
 
 fn author(message: &Message) -> String {
@@ -141,6 +142,7 @@ fn is_automatic(message: &Message) -> bool {
 struct Content {
     enclosed: String,
     files: Vec<File>,
+    parts: usize,
     tags: usize,
 }
 
@@ -152,23 +154,31 @@ impl Content {
             body = self.text(message.html_bodies())?;
         }
         for part in message.attachments() {
-            match part.message().filter(|inner| depth < DEEPEST_ENCLOSURE && !inner.parts.is_empty()) {
-                Some(inner) => {
-                    let earlier = std::mem::take(&mut self.enclosed);
-                    let text = self.read(inner, depth + 1)?;
-                    let (from, subject) = (author(inner), subject(inner));
-                    self.enclosed = format!(
-                        "{earlier}[An attached message]\nFrom: {from}\nSubject: {subject}\n\n{text}\n\n{}",
-                        self.enclosed
-                    );
-                }
-                None => {
-                    ensure!(self.files.len() < MOST_PARTS, "the message has more than {MOST_PARTS} parts");
-                    self.files.push(File { name: file_name(part), content: part.contents().to_vec() });
-                }
+            self.parts += 1;
+            ensure!(self.parts <= MOST_PARTS, "the message has more than {MOST_PARTS} parts");
+            let is_closed = part.content_type().is_some_and(|kind| kind.ctype() == nesting::CLOSED);
+            let raw = is_closed.then(|| nesting::bounded(part.contents())).transpose()?;
+            let opened = raw.as_deref().and_then(parse);
+            match opened
+                .as_ref()
+                .or(part.message())
+                .filter(|inner| depth < DEEPEST_ENCLOSURE && is_mail(inner))
+            {
+                Some(inner) => self.enclose(inner, depth + 1)?,
+                None => self.files.push(File { name: file_name(part), content: part.contents().to_vec() }),
             }
         }
         Ok(body)
+    }
+
+    fn enclose(&mut self, message: &Message, depth: usize) -> Result<()> {
+        let at = self.enclosed.len();
+        let (from, subject, text) = (author(message), subject(message), self.read(message, depth)?);
+        self.enclosed.insert_str(
+            at,
+            &format!("[An attached message]\nFrom: {from}\nSubject: {subject}\n\n{text}\n\n"),
+        );
+        Ok(())
     }
 
     fn text<'a>(&mut self, parts: impl Iterator<Item = &'a MessagePart<'a>>) -> Result<String> {
@@ -186,9 +196,7 @@ impl Content {
     fn render(&mut self, html: &str) -> Result<String> {
         self.tags += html.matches('<').count();
         ensure!(self.tags <= MOST_TAGS, "its HTML has more than {MOST_TAGS} tags");
-        let renderer = html2text::config::plain_no_decorate().raw_mode(true).link_footnotes(true);
-        // So wide that no line is wrapped.
-        renderer.no_link_wrapping().string_from_read(html.as_bytes(), 2000).context("cannot read its HTML")
+        html::render(html)
     }
 }
 
@@ -199,6 +207,7 @@ fn file_name(part: &MessagePart) -> String {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use proptest::prelude::*;
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
@@ -237,6 +246,28 @@ Content-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/html\n
         assert_eq!(
             why(format!("Content-Type: text/html\n\n{}", "<div>".repeat(100_000))),
             "its HTML has more than 20000 tags"
+        );
+    }
+
+    #[test]
+    fn an_encoded_message_is_read_but_hides_no_nesting() {
+        let encoded = |headers: &str, inner: &str| {
+            read(
+                format!("{headers}Content-Transfer-Encoding: base64\n\n{}", BASE64_STANDARD.encode(inner))
+                    .as_bytes(),
+            )
+        };
+        let endless = "Content-Type: message/rfc822\n\n".repeat(5000) + "Subject: Deep\n\nEnd";
+        for headers in ["Content-Type: message/rfc822\n", "Content - Type:\n (a; b) MESSAGE/global\n"] {
+            assert!(encoded(headers, &endless).is_err(), "{headers}");
+        }
+        let digest = encoded("Content-Type: multipart/digest; boundary=b\n\n--b\n", &endless);
+        assert_eq!(digest.unwrap().enclosed, "");
+        assert_eq!(
+            encoded("Content-Type: message/rfc822\n", "From: a@b.test\nSubject: Broken\n\nIt fails.")
+                .unwrap()
+                .enclosed,
+            "[An attached message]\nFrom: a@b.test\nSubject: Broken\n\nIt fails.\n\n"
         );
     }
 

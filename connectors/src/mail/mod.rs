@@ -3,9 +3,11 @@
 mod authentication;
 mod credential;
 mod hook;
+mod html;
 mod imap;
 mod letter;
 mod mailbox;
+mod nesting;
 mod quotes;
 mod receive;
 mod reply;
