@@ -1,159 +1,162 @@
-//! Requests through octocrab, read into narrow structs, since its own models cannot parse Gitea.
+//! Requests about one repository, each with a token that is good for it.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::time::Duration;
+use std::num::NonZeroU32;
 
-use anyhow::Result;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use http::{HeaderMap, Method};
-use octocrab::Octocrab;
-use protocol::text::one_line;
-use protocol::{Failure, Secret, Time};
+use http::Method;
+use protocol::Secret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const MOST_PAGES: usize = 100;
+use super::app::App;
+use super::objects::User;
+use super::wire::{Error, Keep, Reply, Wire};
+
+const MOST_PAGES: usize = 1000;
+const WRITES_AN_HOUR: NonZeroU32 = NonZeroU32::new(500).expect("not zero");
+
+pub enum Credentials {
+    Token(Secret),
+    App(Box<App>),
+}
 
 pub struct Api {
-    /// Built without its `retry` feature, which would send a comment twice.
-    octocrab: Octocrab,
-    writes: DefaultDirectRateLimiter,
-    not_before: AtomicI64,
-}
-
-pub enum Error {
-    /// The host understood, and said no.
-    Status(u16, String),
-    Unavailable(String),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Status(400 | 404 | 409 | 410 | 413 | 422 | 423, why) => Self::Refused(why),
-            // A token can be replaced and a permission granted, so these are worth waiting for.
-            Error::Status(_, why) | Error::Unavailable(why) => Self::Unavailable(why),
-        }
-    }
+    url: String,
+    wire: Wire,
+    credentials: Credentials,
+    writes: [DefaultDirectRateLimiter; 2],
 }
 
 impl Api {
-    pub fn new(url: &str, token: &Secret) -> Result<Self> {
-        let http = reqwest::Client::builder()
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(Duration::from_secs(30));
-        let octocrab = Octocrab::builder()
-            .base_uri(url)?
-            .personal_token(token.expose().to_owned())
-            .build_with_reqwest(http.build()?)?;
+    pub fn new(url: &str, credentials: Credentials) -> anyhow::Result<Self> {
+        let writes = [Quota::per_hour(WRITES_AN_HOUR), Quota::per_second(NonZeroU32::MIN)];
         Ok(Self {
-            octocrab,
-            writes: RateLimiter::direct(Quota::per_second(std::num::NonZeroU32::MIN)),
-            not_before: 0.into(),
+            url: url.to_owned(),
+            wire: Wire::new(url)?,
+            credentials,
+            writes: writes.map(RateLimiter::direct),
         })
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        Ok(self.request(Method::GET, path, None).await?.0)
+    /// The name under which Tomte writes.
+    pub async fn login(&self) -> Result<String, Error> {
+        match &self.credentials {
+            Credentials::Token(token) => {
+                Ok(self.wire.send(token, Method::GET, "/user", None).await?.read::<User>()?.login)
+            }
+            Credentials::App(app) => app.login(&self.wire).await,
+        }
     }
 
-    /// At most one a second, as GitHub asks.
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T, Error> {
-        self.writes.until_ready().await;
-        Ok(self.request(Method::POST, path, Some(body)).await?.0)
+    /// For git, whose own 401 never comes here: an App's token is tried first, and renewed if need be.
+    pub async fn working_token(&self, repo: &str) -> Result<Secret, Error> {
+        if let Credentials::App(_) = self.credentials {
+            self.send(Method::GET, repo, "", None).await?;
+        }
+        self.token(repo).await
     }
 
-    /// The first item of a listing that is `wanted`. `path` must have a query already.
-    pub async fn find<T: DeserializeOwned>(
+    pub async fn get<T: DeserializeOwned>(&self, repo: &str, path: &str) -> Result<T, Error> {
+        self.send(Method::GET, repo, path, None).await?.read()
+    }
+
+    /// Paced as GitHub asks.
+    pub async fn write(&self, method: Method, repo: &str, path: &str, body: Value) -> Result<Reply, Error> {
+        for limit in &self.writes {
+            limit.until_ready().await;
+        }
+        self.send(method, repo, path, Some(&body)).await
+    }
+
+    pub async fn list(&self, repo: &str, path: &str) -> Result<Vec<Value>, Error> {
+        self.list_until(repo, path, |_| false).await
+    }
+
+    /// A listing, up to the first page that is `enough`. Its items stay JSON, so that one which
+    /// cannot be read spoils no other.
+    pub async fn list_until(
         &self,
+        repo: &str,
         path: &str,
-        wanted: impl Fn(&T) -> bool,
-    ) -> Result<Option<T>, Error> {
+        enough: impl Fn(&[Value]) -> bool,
+    ) -> Result<Vec<Value>, Error> {
+        let (mut all, joint) = (Vec::new(), if path.contains('?') { '&' } else { '?' });
         for page in 1..=MOST_PAGES {
-            let (items, more): (Vec<T>, bool) =
-                self.request(Method::GET, &format!("{path}&page={page}"), None).await?;
-            let found = items.into_iter().find(&wanted);
-            if found.is_some() || !more {
-                return Ok(found);
+            let path = format!("{path}{joint}per_page=100&page={page}");
+            let reply = self.send(Method::GET, repo, &path, None).await?;
+            let items = items_of(reply.read()?);
+            let done = items.is_empty() || enough(&items);
+            all.extend(items);
+            if done || !reply.has_more_than(all.len()) {
+                return Ok(all);
             }
         }
-        Err(Error::Unavailable(format!("{path} has over {MOST_PAGES} pages")))
+        Err(Error::Unclear(format!("{repo}{path} has over {MOST_PAGES} pages")))
     }
 
-    /// Also says whether there is a next page.
-    async fn request<T: DeserializeOwned>(
+    pub async fn download(&self, repo: &str, path: &str, accept: &str, keep: Keep) -> Result<Vec<u8>, Error> {
+        let url = &format!("{}/repos/{repo}{path}", self.url);
+        self.authorized(
+            repo,
+            |token| async move { self.wire.download(Some(&token), url, accept, keep).await },
+        )
+        .await
+    }
+
+    /// With the token of `repo`, if one is named.
+    pub async fn upload(&self, repo: Option<&str>, url: &str) -> Result<Vec<u8>, Error> {
+        let fetch = |token: Option<Secret>| async move {
+            self.wire.download(token.as_ref(), url, "*/*", Keep::Start).await
+        };
+        match repo {
+            Some(repo) => self.authorized(repo, |token| fetch(Some(token))).await,
+            None => fetch(None).await,
+        }
+    }
+
+    pub async fn send(
         &self,
         method: Method,
+        repo: &str,
         path: &str,
-        body: Option<Value>,
-    ) -> Result<(T, bool), Error> {
-        let name = format!("{method} {path}");
-        if Time::now().0 < self.not_before.load(Relaxed) {
-            return Err(Error::Unavailable(format!("{name}: waiting for the rate limit")));
-        }
-        let exchange = async {
-            let request = self
-                .octocrab
-                .build_request(http::Request::builder().method(method).uri(path), body.as_ref())?;
-            let response = self.octocrab.execute(request).await?;
-            let (status, headers) = (response.status(), response.headers().clone());
-            anyhow::Ok((status, headers, self.octocrab.body_to_string(response).await?))
-        };
-        let (status, headers, text) =
-            exchange.await.map_err(|error| Error::Unavailable(format!("{name}: {}", error.root_cause())))?;
-        if status.is_success() {
-            let more = headers
-                .get("link")
-                .and_then(|link| link.to_str().ok())
-                .is_some_and(|link| link.contains("rel=\"next\""));
-            return serde_json::from_str(&text)
-                .map(|read| (read, more))
-                .map_err(|error| Error::Unavailable(format!("{name}: {error}")));
-        }
-        let why = format!("{name}: {status}: {}", one_line(&text, 300));
-        match limited_until(status.as_u16(), &headers, &text, Time::now()) {
-            Some(until) => {
-                self.not_before.store(until.0, Relaxed);
-                Err(Error::Unavailable(why))
+        body: Option<&Value>,
+    ) -> Result<Reply, Error> {
+        let (method, path) = (&method, &format!("/repos/{repo}{path}"));
+        self.authorized(repo, |token| async move { self.wire.send(&token, method.clone(), path, body).await })
+            .await
+    }
+
+    /// A request that got 401 had no effect, so it may go again with a new token.
+    async fn authorized<T, F>(&self, repo: &str, request: impl Fn(Secret) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let token = self.token(repo).await?;
+        match (request(token.clone()).await, &self.credentials) {
+            (Err(Error::Status(401, _)), Credentials::App(app)) => {
+                app.forget(&token).await;
+                request(self.token(repo).await?).await
             }
-            None => Err(Error::Status(status.as_u16(), why)),
+            (result, _) => result,
+        }
+    }
+
+    async fn token(&self, repo: &str) -> Result<Secret, Error> {
+        match &self.credentials {
+            Credentials::Token(token) => Ok(token.clone()),
+            Credentials::App(app) => app
+                .token(&self.wire, repo)
+                .await
+                .map_err(|error| Error::Unsent(format!("the App has no token for {repo}: {error}"))),
         }
     }
 }
 
-/// A rate limit comes as 429 or as 403.
-fn limited_until(status: u16, headers: &HeaderMap, body: &str, now: Time) -> Option<Time> {
-    let number = |name| headers.get(name)?.to_str().ok()?.parse::<u32>().ok();
-    if status != 403 && status != 429 {
-        None
-    } else if let Some(seconds) = number("retry-after") {
-        Some(now + Duration::from_secs(seconds.into()))
-    } else if number("x-ratelimit-remaining") == Some(0) {
-        Some(Time(i64::from(number("x-ratelimit-reset").unwrap_or(0)) * 1000))
-    } else {
-        (status == 429 || body.contains("rate limit")).then(|| now + Duration::from_secs(60))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn check(status: u16, headers: &[(&str, &str)], body: &str) -> Option<i64> {
-        let headers =
-            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        limited_until(status, &headers, body, Time(0)).map(|until| until.0 / 1000)
-    }
-
-    #[test]
-    fn a_rate_limit_is_told_from_a_missing_permission() {
-        assert_eq!(check(403, &[("retry-after", "7")], ""), Some(7));
-        assert_eq!(
-            check(403, &[("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "900")], ""),
-            Some(900)
-        );
-        assert_eq!(check(403, &[], "You have exceeded a secondary rate limit"), Some(60));
-        assert_eq!(check(429, &[], ""), Some(60));
-        assert_eq!(check(403, &[("x-ratelimit-remaining", "12")], "Resource not accessible"), None);
+/// CI's listings are wrapped in an object, beside their count.
+fn items_of(page: Value) -> Vec<Value> {
+    match page {
+        Value::Array(items) => items,
+        Value::Object(fields) => fields.into_values().find(Value::is_array).map(items_of).unwrap_or_default(),
+        _ => Vec::new(),
     }
 }

@@ -36,6 +36,19 @@ pub fn plain(text: &str) -> String {
 
 /// Code stays code; everything else is shown as it was typed.
 pub fn inert(text: &str) -> String {
+    outside_code(text, |line| inline(line.trim_start()))
+}
+
+/// As [`inert`], but the headings, bullets and task boxes of a pull request's template survive.
+pub fn outlined(text: &str) -> String {
+    static LEAD: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:#{1,6} | *[-*+] (?:\[[ xX]\] )?)"));
+    outside_code(text, |line| {
+        let (lead, rest) = line.split_at(LEAD.find(line).map_or(0, |lead| lead.end()));
+        format!("{lead}{}", inline(rest.trim_start()))
+    })
+}
+
+fn outside_code(text: &str, write: impl Fn(&str) -> String) -> String {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut lines, mut out) = (text.lines(), Vec::new());
     while let Some(line) = lines.next() {
@@ -43,13 +56,13 @@ pub fn inert(text: &str) -> String {
             let code: Vec<&str> = lines.by_ref().take_while(|line| line.trim() != "```").collect();
             out.push(format!("\n{}\n", fenced(&code.join("\n"))));
         } else {
-            out.push(inline(line.trim_start()));
+            out.push(write(line));
         }
     }
     out.join("\n")
 }
 
-fn inline(line: &str) -> String {
+pub fn inline(line: &str) -> String {
     static CODE: LazyLock<Regex> = LazyLock::new(|| regex(r"`([^`]+)`|((?:https?://|www\.)[^\s`]+)"));
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| regex(r"[\\`*_\[\]<>&|~$#]|^[-=]{2}|^[-=]\s*$"));
     let escape = |text: &str| MARKUP.replace_all(&plain(text), r"\$0").into_owned();
@@ -102,6 +115,12 @@ mod tests {
     }
 
     #[test]
+    fn a_templates_outline_survives() {
+        let shown = outlined("## Why\n* [x] fixes #7\n  - [ ] [ask](b) @ana\n#8").replace('\u{200b}', "^");
+        assert_eq!(shown, "## Why\n* [x] fixes \\#^7\n  - [ ] \\[ask\\](b) @^ana\n\\#^8");
+    }
+
+    #[test]
     fn only_a_mention_in_ones_own_words_counts() {
         for text in ["@tomte fix it", "ok, @Tomte.", "请@tomte看看", "> hi\n@tomte"] {
             assert!(mentions(text, "tomte"), "{text}");
@@ -129,8 +148,9 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn nothing_outside_code_is_live(text in r"(@a|#1|&#64;a|`|```|~~~|\\|<b>|<!--|!?\[a\]\(b\)|http://a|[\n\r *|=_-]|1\. |a){0,14}") {
-            let (written, mut in_code) = (format!("{}\n\n{}", inert(&text), marker("m")), false);
+        fn nothing_outside_code_is_live(text in r"(@a|#1|&#64;a|`|```|~~~|\\|<b>|<!--|!?\[a\]\(b\)|http://a|[\n\r *|=_-]|1\. |a|\n# |\n *- |\n- \[x\] |\(b\)|: ){0,14}", outline: bool) {
+            let safe = if outline { outlined(&text) } else { inert(&text) };
+            let (written, mut in_code) = (format!("{safe}\n\n{}", marker("m")), false);
             let mut shown = String::new();
             for event in Parser::new_ext(&written, Options::ENABLE_TABLES) {
                 match event {
@@ -138,6 +158,7 @@ mod tests {
                     Event::End(TagEnd::CodeBlock) => in_code = false,
                     Event::Text(text) if !in_code => shown += &text,
                     Event::Html(html) => shown += &html,
+                    Event::Start(Tag::Heading { .. }) if outline => shown += " ",
                     Event::InlineHtml(_) | Event::Start(Tag::Link { .. } | Tag::Image { .. } | Tag::Heading { .. } | Tag::Table(_)) => {
                         prop_assert!(false, "markup in {written:?}");
                     }

@@ -1,30 +1,46 @@
 //! GitHub, and Gitea through the same paths.
 
 mod api;
+mod app;
+mod ci;
+mod complete;
+mod deliveries;
+mod events;
+mod hearing;
 pub(crate) mod markdown;
+mod objects;
+mod payload;
 mod people;
+mod poll;
 mod pull_request;
+mod uploads;
 mod webhook;
+mod wire;
 mod writes;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use protocol::{Audience, Failure, Secret};
+use protocol::{Audience, Event, Failure, Secret};
 use ring::hmac;
 use serde::Deserialize;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use url::Url;
 
-use self::api::Api;
+use self::api::{Api, Credentials};
+use self::app::App;
+use self::deliveries::Deliveries;
+use self::objects::Repository;
 use self::people::Login;
-use crate::Origin;
 use crate::connector::{Connector, Message, NotSent, Routes, Secrets};
+use crate::files::File;
 use crate::inlet::Inlet;
+use crate::{Origin, remote};
 
 /// The `[github]` table.
 #[derive(Deserialize)]
@@ -32,9 +48,18 @@ use crate::inlet::Inlet;
 pub struct Settings {
     api_url: String,
     token_env: String,
-    webhook_secret_env: String,
+    /// With it, Tomte is a GitHub App, and needs no token.
+    app_id: Option<u64>,
+    private_key_env: Option<String>,
+    pub private_key_file: Option<PathBuf>,
+    /// Absent: `GITHUB_WEBHOOK_SECRET`, if that is set.
+    webhook_secret_env: Option<String>,
+    #[serde(with = "humantime_serde")]
+    poll_interval: Duration,
     /// Logins that count as members whatever the host says.
     members: Vec<String>,
+    /// Logins, or teams as `org/team`.
+    reviewers: Vec<String>,
 }
 
 impl Default for Settings {
@@ -42,19 +67,59 @@ impl Default for Settings {
         Self {
             api_url: "https://api.github.com".into(),
             token_env: "GITHUB_TOKEN".into(),
-            webhook_secret_env: "GITHUB_WEBHOOK_SECRET".into(),
+            app_id: None,
+            private_key_env: None,
+            private_key_file: None,
+            webhook_secret_env: None,
+            poll_interval: Duration::from_secs(60),
             members: Vec::new(),
+            reviewers: Vec::new(),
         }
+    }
+}
+
+impl Settings {
+    fn credentials(&self, secrets: Secrets<'_>) -> Result<Credentials> {
+        let (id, key) = match (self.app_id, &self.private_key_env, &self.private_key_file) {
+            (None, None, None) => {
+                return Ok(Credentials::Token(secrets("github.token_env", &self.token_env)?));
+            }
+            (Some(id), Some(variable), None) => (id, secrets("github.private_key_env", variable)?),
+            (Some(id), None, Some(path)) => {
+                let pem = std::fs::read_to_string(path)
+                    .with_context(|| format!("cannot read github.private_key_file, {}", path.display()))?;
+                (id, Secret::new(&pem))
+            }
+            _ => bail!("a GitHub App needs github.app_id, and either private_key_env or private_key_file"),
+        };
+        Ok(Credentials::App(Box::new(App::new(id, &key)?)))
+    }
+
+    fn webhook_key(&self, secrets: Secrets<'_>) -> Result<Option<hmac::Key>> {
+        let secret = match &self.webhook_secret_env {
+            Some(variable) => Some(secrets("github.webhook_secret_env", variable)?),
+            None => secrets("github.webhook_secret_env", "GITHUB_WEBHOOK_SECRET").ok(),
+        };
+        Ok(secret.map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes())))
     }
 }
 
 pub(crate) struct GitHub {
     pub api_url: Url,
+    /// Where people browse.
+    site: Url,
     api: Api,
     inlet: Inlet,
-    token: Secret,
-    webhook_key: hmac::Key,
+    /// The configured repositories that are on this host.
+    repos: Vec<String>,
+    webhook_key: Option<hmac::Key>,
+    deliveries: Deliveries,
+    poll_interval: Duration,
+    /// Rung by a webhook that announces something without saying what.
+    poll_now: Notify,
+    started: Instant,
     members: Vec<String>,
+    reviewers: Vec<String>,
     login: watch::Sender<Login>,
     /// By repository and login, with when the host said so.
     permissions: Mutex<HashMap<(String, String), (bool, Instant)>>,
@@ -64,17 +129,24 @@ pub(crate) fn connect(
     settings: &Settings,
     secrets: Secrets<'_>,
     inlet: Inlet,
-    _origins: &[Origin],
+    origins: &[Origin],
 ) -> Result<Arc<GitHub>> {
-    let token = secrets("github.token_env", &settings.token_env)?;
-    let webhook_secret = secrets("github.webhook_secret_env", &settings.webhook_secret_env)?;
+    ensure!(!settings.poll_interval.is_zero(), "github.poll_interval must be more than zero");
+    let api_url: Url = settings.api_url.parse().context("github.api_url is not a URL")?;
+    let hosted = origins.iter().filter(|origin| remote::is_hosted_at(&origin.url, &api_url));
     Ok(Arc::new(GitHub {
-        api_url: settings.api_url.parse().context("github.api_url is not a URL")?,
-        api: Api::new(settings.api_url.trim_end_matches('/'), &token)?,
+        api: Api::new(settings.api_url.trim_end_matches('/'), settings.credentials(secrets)?)?,
+        site: uploads::site_of(&api_url).context("github.api_url is not a web address")?,
+        repos: hosted.map(|origin| origin.name.clone()).collect(),
+        api_url,
+        webhook_key: settings.webhook_key(secrets)?,
+        deliveries: Deliveries::new(inlet.clone()),
         inlet,
-        token,
-        webhook_key: hmac::Key::new(hmac::HMAC_SHA256, webhook_secret.expose().as_bytes()),
+        poll_interval: settings.poll_interval,
+        poll_now: Notify::new(),
+        started: Instant::now(),
         members: settings.members.clone(),
+        reviewers: settings.reviewers.clone(),
         login: watch::Sender::new(Login::NotAsked),
         permissions: Mutex::default(),
     }))
@@ -87,7 +159,12 @@ impl Connector for GitHub {
     }
 
     async fn listen(self: Arc<Self>) {
-        self.identify().await;
+        let login = self.identify().await;
+        self.keep_polling(&login).await;
+    }
+
+    async fn complete(&self, event: &mut Event) -> Result<Vec<File>, Failure> {
+        self.fetch_rest(event).await
     }
 
     async fn is_member(&self, repo: &str, login: &str) -> Result<bool, Failure> {
@@ -95,37 +172,23 @@ impl Connector for GitHub {
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
-        Ok(self.comment(message).await?)
+        self.comment(message).await
     }
 }
 
 impl GitHub {
     pub async fn audience(&self, repo: &str) -> Result<Audience, Failure> {
-        Ok(self.api.get::<Visibility>(&format!("/repos/{repo}")).await?.audience())
+        Ok(self.api.get::<Repository>(repo, "").await?.audience())
     }
 
-    pub async fn git_authorization(&self, _repo: &str) -> Result<Secret, Failure> {
-        Ok(Secret::new(&format!(
-            "Authorization: Basic {}",
-            BASE64_STANDARD.encode(format!("x-access-token:{}", self.token.expose()))
-        )))
+    pub async fn git_authorization(&self, repo: &str) -> Result<Secret, Failure> {
+        let token = self.api.working_token(repo).await?;
+        let pair = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose()));
+        Ok(Secret::new(&format!("Authorization: Basic {pair}")))
     }
-}
 
-#[derive(Deserialize)]
-struct Visibility {
-    private: Option<bool>,
-}
-
-impl Visibility {
-    fn audience(&self) -> Audience {
-        if self.private == Some(false) { Audience::Public } else { Audience::Team }
+    /// GitHub's API is at the root or at `/api/v3`.
+    fn is_gitea(&self) -> bool {
+        self.api_url.path().trim_end_matches('/').ends_with("/api/v1")
     }
-}
-
-#[derive(Deserialize)]
-struct User {
-    login: String,
-    #[serde(rename = "type")]
-    kind: Option<String>,
 }

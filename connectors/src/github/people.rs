@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use protocol::Failure;
 use serde::Deserialize;
 
-use super::api::Error;
-use super::{GitHub, User};
+use super::GitHub;
+use super::wire::Error;
 
+const AUTHENTICATION: &str = "authentication";
 const PERMISSION_LASTS: Duration = Duration::from_secs(60);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(30);
 /// Well within the ten seconds that a webhook may take.
@@ -27,18 +28,22 @@ struct Permission {
 }
 
 impl GitHub {
-    /// Returns once the host has said whose token this is.
-    pub async fn identify(&self) {
+    /// Returns once the host has said whose credentials these are.
+    pub(super) async fn identify(&self) -> String {
         loop {
-            match self.api.get::<User>("/user").await.map_err(Failure::from) {
-                Ok(user) => {
-                    tracing::info!("GitHub knows Tomte as {}", user.login);
-                    return drop(self.login.send_replace(Login::Known(user.login)));
+            match self.api.login().await {
+                Ok(login) => {
+                    tracing::info!("GitHub knows Tomte as {login}");
+                    // It only clears a fault: good credentials are no evidence of hearing.
+                    if self.login.send_replace(Login::Known(login.clone())) == Login::Unknown {
+                        self.inlet.works(AUTHENTICATION, Duration::MAX);
+                    }
+                    return login;
                 }
-                Err(why) => tracing::error!("GitHub does not say whose token this is: {why}"),
+                Err(why) => self.inlet.fails(AUTHENTICATION, why),
             }
             self.login.send_replace(Login::Unknown);
-            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+            tokio::time::sleep(ASK_AGAIN_AFTER.min(self.poll_interval)).await;
         }
     }
 
@@ -65,19 +70,16 @@ impl GitHub {
         if let Some(&(member, _)) = known().get(&key) {
             return Ok(member);
         }
-        let member = match self
-            .api
-            .get::<Permission>(&format!("/repos/{repo}/collaborators/{login}/permission"))
-            .await
-        {
-            Ok(Permission { permission }) => ["write", "admin", "owner"].contains(&permission.as_str()),
-            Err(Error::Status(404, _)) => false,
-            Err(Error::Status(403, why)) => {
-                tracing::warn!("{login} counts as a stranger, unless listed in github.members: {why}");
-                false
-            }
-            Err(error) => return Err(error.into()),
-        };
+        let member =
+            match self.api.get::<Permission>(repo, &format!("/collaborators/{login}/permission")).await {
+                Ok(Permission { permission }) => ["write", "admin", "owner"].contains(&permission.as_str()),
+                Err(Error::Status(404, _)) => false,
+                Err(Error::Status(403, why)) => {
+                    tracing::warn!("{login} counts as a stranger, unless listed in github.members: {why}");
+                    false
+                }
+                Err(error) => return Err(error.into()),
+            };
         known().insert(key, (member, Instant::now()));
         Ok(member)
     }

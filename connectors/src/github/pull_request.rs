@@ -3,74 +3,107 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use protocol::text::{clip, fenced, list};
-use protocol::{Heard, Proof, ProofKind, PullRequest, Source, Verdict};
+use protocol::text::{Language, clip, fenced, list};
+use protocol::{Heard, Notice, Proof, ProofKind, PullRequest, Source, Verdict};
 
-use super::markdown::inert;
+use super::complete::has_diff;
+use super::markdown::{marker, outlined};
+use super::writes::LONGEST_TEXT;
 
-pub fn body(change: &PullRequest, events: &[Heard]) -> String {
-    let mut body = format!("{}\n\n", inert(&change.cause));
-    for reference in references(&change.repo, events) {
+/// `own_thread` is the pull request's, once it exists.
+pub fn body(notice: &Notice, change: &PullRequest, events: &[Heard], own_thread: Option<&str>) -> String {
+    let language = Language::of(&format!("{}\n{}", change.title, change.cause));
+    let mut body = format!("{}\n\n", outlined(&clip(&change.cause, LONGEST_TEXT)));
+    for reference in references(&change.repo, events, own_thread, language) {
         body += &format!("{reference}\n\n");
     }
-    write_proof(&mut body, &change.proof).ok();
-    body
+    write_proof(&mut body, &change.proof, language).ok();
+    format!("{body}\n{}", marker(&notice.id))
 }
 
-/// Only the issue that was the report is closed: a bug mentioned in a comment may be beside its point.
-fn references(repo: &str, events: &[Heard]) -> BTreeSet<String> {
+fn pick<'a>(language: Language, english: &'a str, chinese: &'a str) -> &'a str {
+    match language {
+        Language::English => english,
+        Language::Chinese => chinese,
+    }
+}
+
+/// Only the issue that was the report is closed: a bug mentioned in a comment may be beside its point,
+/// and someone's pull request is not Tomte's to close. The host knows closing keywords in English alone.
+fn references(
+    repo: &str,
+    events: &[Heard],
+    own_thread: Option<&str>,
+    language: Language,
+) -> BTreeSet<String> {
     let here: Vec<_> = events
         .iter()
-        .filter(|heard| {
-            heard.event.address().source == Source::Github && heard.event.place.eq_ignore_ascii_case(repo)
+        .filter(|Heard { event, .. }| {
+            event.address().source == Source::Github
+                && event.place.eq_ignore_ascii_case(repo)
+                && own_thread.is_none_or(|own| !own.eq_ignore_ascii_case(&event.thread))
         })
         .collect();
-    let is_report =
-        |heard: &&Heard| heard.event.opening.is_none() && heard.fate.verdict == Some(Verdict::Started);
+    let is_report = |Heard { event, fate, .. }: &Heard| {
+        event.opening.is_none() && !has_diff(event) && fate.verdict == Some(Verdict::Started)
+    };
     let reference = |heard: &&Heard| {
         let closes = here.iter().any(|other| other.event.thread == heard.event.thread && is_report(other));
-        let number = heard.event.thread.rsplit('#').next().unwrap_or_default();
-        format!("{} #{number}.", if closes { "Fixes" } else { "Reported in" })
+        let (_, number) = heard.event.thread.rsplit_once('#')?;
+        Some(format!("{} #{number}.", if closes { "Fixes" } else { pick(language, "Reported in", "反馈见") }))
     };
-    here.iter().take(100).map(reference).collect()
+    here.iter().take(100).filter_map(reference).collect()
 }
 
-fn write_proof(body: &mut String, proof: &Proof) -> std::fmt::Result {
+fn write_proof(body: &mut String, proof: &Proof, language: Language) -> std::fmt::Result {
+    let say = |english, chinese| pick(language, english, chinese);
     if proof.kind == ProofKind::None {
-        return writeln!(body, "Only prose changed on base {}, so no test was run.", proof.base);
+        let line = say(
+            "Only prose changed on base BASE, so no test was run.",
+            "在基线 BASE 上只改动了文字，因此没有运行测试。",
+        );
+        return writeln!(body, "{}", line.replace("BASE", &proof.base));
     }
-    writeln!(body, "### Proof\n\nTomte ran this itself, in fresh sandboxes, on base {}:\n", proof.base)?;
+    let heading = say(
+        "### Proof\n\nTomte ran this itself, in fresh sandboxes, on base BASE:",
+        "### 验证\n\nTomte 在全新的沙箱中，基于 BASE 亲自运行了：",
+    );
+    let commands: Vec<_> = proof.setup.iter().chain([&proof.suite]).map(String::as_str).collect();
+    writeln!(body, "{}\n\n{}\n", heading.replace("BASE", &proof.base), fenced(&commands.join("\n")))?;
     writeln!(
         body,
-        "{}\n",
-        fenced(&proof.setup.iter().chain([&proof.suite]).map(String::as_str).collect::<Vec<_>>().join("\n"))
+        "| | {} |\n| --- | --- | --- | --- |",
+        say("Passed | Failed | Skipped", "通过 | 失败 | 跳过")
     )?;
-    writeln!(body, "| | Passed | Failed | Skipped |\n| --- | --- | --- | --- |")?;
-    let with_tests = ("Before the fix, with the new test", proof.with_tests);
+    let with_tests = (say("Before the fix, with the new test", "修复前（含新测试）"), proof.with_tests);
     let rows = [
-        Some(("Base", proof.on_base)),
+        Some((say("Base", "基线"), proof.on_base)),
         (proof.kind == ProofKind::Reproduce).then_some(with_tests),
-        Some(("After the fix", proof.with_fix)),
+        Some((say("After the fix", "修复后"), proof.with_fix)),
     ];
     for (name, counts) in rows.into_iter().flatten() {
         writeln!(body, "| {name} | {} | {} | {} |", counts.passed, counts.failed, counts.skipped)?;
     }
     let reproductions: Vec<_> = proof.reproductions.iter().map(|one| one.test.clone()).collect();
     for (label, tests) in [
-        ("Failed twice before the fix, and passed twice after it", &reproductions),
-        ("Failing on the base too", &proof.still_failing),
-        ("Both passed and failed on the same code", &proof.flaky),
+        (
+            say(
+                "Failed twice before the fix, and passed twice after it:",
+                "修复前两次失败，修复后两次通过：",
+            ),
+            &reproductions,
+        ),
+        (say("Failing on the base too:", "在基线上同样失败："), &proof.still_failing),
+        (say("Both passed and failed on the same code:", "同一份代码上时而通过、时而失败："), &proof.flaky),
     ] {
         if !tests.is_empty() {
-            writeln!(body, "\n{label}:\n\n{}", fenced(&list(tests)))?;
+            writeln!(body, "\n{label}\n\n{}", fenced(&list(tests)))?;
         }
     }
     if let Some(first) = proof.reproductions.first() {
-        writeln!(
-            body,
-            "\n<details><summary>The failure before the fix</summary>\n\n{}\n\n</details>",
-            fenced(&clip(&first.failure, 2100))
-        )?;
+        let (summary, failure) =
+            (say("The failure before the fix", "修复前的失败"), fenced(&clip(&first.failure, 2100)));
+        writeln!(body, "\n<details><summary>{summary}</summary>\n\n{failure}\n\n</details>")?;
     }
     Ok(())
 }

@@ -1,7 +1,8 @@
-//! Signed webhooks for issues and comments.
+//! Signed webhooks.
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -9,18 +10,22 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use protocol::text::clip;
-use protocol::{Event, Opening, Source, Time};
 use ring::hmac;
 use serde::Deserialize;
 
+use super::GitHub;
+use super::ci::Kind;
+use super::events::Reader;
+use super::objects::{Repository, Run};
+use super::payload::{self, News};
 use super::people::is_name;
-use super::{GitHub, User, Visibility, markdown};
-use crate::intake::{Arrival, Incoming};
+use crate::intake::NotStored;
 
 /// GitHub delivers nothing larger.
 const LARGEST_BODY: usize = 25 << 20;
-const LONGEST_OPENING: usize = 8000;
+/// With the wait for the login, within the ten seconds that a webhook may take.
+const WAIT_FOR_PULLS: Duration = Duration::from_secs(5);
+const NO_EVENT: (StatusCode, &str) = (StatusCode::OK, "not an event that Tomte listens to\n");
 
 pub fn hooks(github: Arc<GitHub>) -> Router {
     Router::new()
@@ -30,66 +35,73 @@ pub fn hooks(github: Arc<GitHub>) -> Router {
 }
 
 #[derive(Deserialize)]
-struct Payload {
-    action: String,
+struct Envelope {
     repository: Repository,
-    issue: Issue,
-    comment: Option<Comment>,
 }
 
-#[derive(Deserialize)]
-struct Repository {
-    full_name: String,
-    private: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Issue {
-    number: u64,
-    title: Option<String>,
-    body: Option<String>,
-    user: Option<User>,
-    created_at: Option<Time>,
-}
-
-#[derive(Deserialize)]
-struct Comment {
-    id: u64,
-    body: Option<String>,
-    user: Option<User>,
-    created_at: Option<Time>,
-}
-
-async fn receive(State(github): State<Arc<GitHub>>, headers: HeaderMap, body: Bytes) -> Response {
+async fn receive(
+    State(github): State<Arc<GitHub>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, NotStored> {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    if !is_signed(&github.webhook_key, header("x-hub-signature-256"), &body) {
-        return (StatusCode::UNAUTHORIZED, "X-Hub-Signature-256 does not match the webhook secret\n")
-            .into_response();
+    let refuse = |status: StatusCode, why: &str| Ok((status, format!("{why}\n")).into_response());
+    let Some(key) = &github.webhook_key else {
+        return refuse(StatusCode::UNAUTHORIZED, "Tomte has no webhook secret, so it takes no webhooks");
+    };
+    if !is_signed(key, header("x-hub-signature-256"), &body) {
+        return refuse(StatusCode::UNAUTHORIZED, "X-Hub-Signature-256 does not match the webhook secret");
     }
-    let not_listened_to = || (StatusCode::OK, "not an event that Tomte listens to\n").into_response();
-    let kind = header("x-github-event");
-    if kind != "issues" && kind != "issue_comment" {
-        return not_listened_to();
+    let (kind, json) = (header("x-github-event"), json_in(&body));
+    if !payload::KINDS.contains(&kind) {
+        return Ok(NO_EVENT.into_response());
     }
-    let payload: Payload = match serde_json::from_slice(&json_in(&body)) {
-        Ok(payload) => payload,
-        Err(error) => {
-            return (StatusCode::BAD_REQUEST, format!("cannot read the payload: {error}\n")).into_response();
+    let repo = match serde_json::from_slice(&json) {
+        Ok(Envelope { repository }) if repository.full_name.split('/').all(is_name) => repository,
+        Ok(_) => return refuse(StatusCode::BAD_REQUEST, "repository.full_name is not a repository's name"),
+        Err(error) => return refuse(StatusCode::BAD_REQUEST, &format!("cannot read the payload: {error}")),
+    };
+    let login = github.login().await;
+    let reader = Reader { repo: &repo, login: login.as_deref(), site: &github.site };
+    match payload::read(&reader, kind, &json) {
+        Ok(None) => return Ok(NO_EVENT.into_response()),
+        Ok(Some(News::Ci(kind, run))) => return github.hear_ci(&reader, kind, &run).await,
+        Ok(Some(News::New(found))) => {
+            let id = found.event.id.clone();
+            github.hear_new(found).await?;
+            github.deliveries.came(&id);
         }
-    };
-    if !payload.repository.full_name.split('/').all(is_name) {
-        return (StatusCode::BAD_REQUEST, "repository.full_name is not a repository's name\n")
-            .into_response();
+        Ok(Some(News::Edited(found))) => {
+            let id = found.event.id.clone();
+            github.hear_edit(found).await?;
+            github.deliveries.came(&id);
+        }
+        Ok(Some(News::Unnamed)) => {
+            github.deliveries.all_came();
+            github.poll_now.notify_one();
+        }
+        Err(error) => drop(github.set_aside(&repo.full_name, kind, &json, &error.to_string()).await?),
     }
-    let Some((event, own)) = to_event(payload, github.login().await.as_deref()) else {
-        return not_listened_to();
-    };
-    github
-        .inlet
-        .accept(Incoming { arrival: if own { Arrival::Own } else { Arrival::Whole }, ..event.into() })
-        .await
-        .map(|_| StatusCode::ACCEPTED)
-        .into_response()
+    Ok(StatusCode::ACCEPTED.into_response())
+}
+
+impl GitHub {
+    /// An event's thread is fixed when it is stored, so the pull request is looked up first.
+    async fn hear_ci(&self, reader: &Reader<'_>, kind: Kind, run: &Run) -> Result<Response, NotStored> {
+        let Some(repo) = self.repos.iter().find(|repo| repo.eq_ignore_ascii_case(&reader.repo.full_name))
+        else {
+            return Ok(NO_EVENT.into_response());
+        };
+        let Ok(Ok(pulls)) = tokio::time::timeout(WAIT_FOR_PULLS, self.pulls_for_ci(repo)).await else {
+            let why = "cannot list the pull requests; left to polling\n";
+            return Ok((StatusCode::SERVICE_UNAVAILABLE, why).into_response());
+        };
+        let Some(found) = reader.failure(kind, run, &pulls) else { return Ok(NO_EVENT.into_response()) };
+        let id = found.event.id.clone();
+        self.hear_new(found).await?;
+        self.deliveries.came(&id);
+        Ok(StatusCode::ACCEPTED.into_response())
+    }
 }
 
 fn is_signed(key: &hmac::Key, signature: &str, body: &[u8]) -> bool {
@@ -101,54 +113,6 @@ fn is_signed(key: &hmac::Key, signature: &str, body: &[u8]) -> bool {
 fn json_in(body: &[u8]) -> Cow<'_, [u8]> {
     let field = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
     field.map_or(body.into(), |(_, json)| json.into_owned().into_bytes().into())
-}
-
-/// The event, and whether Tomte itself wrote it.
-fn to_event(
-    Payload { action, repository, issue, comment }: Payload,
-    login: Option<&str>,
-) -> Option<(Event, bool)> {
-    let name = |user: &Option<User>| user.as_ref().map_or("ghost", |user| &user.login).to_owned();
-    let thread = format!("{}#{}", repository.full_name, issue.number);
-    let report = format!("{}\n\n{}", issue.title.unwrap_or_default(), issue.body.unwrap_or_default())
-        .trim()
-        .to_owned();
-    let (id, text, user, at, opening) = match (action.as_str(), comment) {
-        ("opened", None) => (format!("{thread}:opened"), report, issue.user, issue.created_at, None),
-        ("created", Some(comment)) => {
-            let opening =
-                Opening { author: name(&issue.user), text: clip(&report, LONGEST_OPENING).into_owned() };
-            (
-                format!("comment-{}:created", comment.id),
-                comment.body.unwrap_or_default(),
-                comment.user,
-                comment.created_at,
-                Some(opening),
-            )
-        }
-        _ => return None,
-    };
-    let author = name(&user);
-    let bot = author.ends_with("[bot]") || user.is_some_and(|user| user.kind.as_deref() == Some("Bot"));
-    let addressed = !bot && login.into_iter().chain(["tomte"]).any(|login| markdown::mentions(&text, login));
-    // Someone who lends Tomte their own token can still file an issue, and still call on it by name.
-    let own = markdown::has_marker(&text) || (login == Some(&author) && opening.is_some() && !addressed);
-    let event = Event {
-        id,
-        source: Source::Github,
-        audience: Visibility { private: repository.private }.audience(),
-        repo: Some(repository.full_name.clone()),
-        place: repository.full_name,
-        at: at.unwrap_or_else(Time::now),
-        thread,
-        author,
-        text,
-        addressed,
-        bot,
-        opening,
-        ..Event::default()
-    };
-    Some((event, own))
 }
 
 #[cfg(test)]

@@ -1,61 +1,56 @@
 //! Comments and pull requests. The API has no idempotency key, so a repeat looks first.
 
-use protocol::{Failure, Heard, Notice, PullRequest};
+use http::Method;
+use protocol::text::{clip, one_line};
+use protocol::{Failure, Heard, Notice, PullRequest, Source};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{GitHub, User, markdown, pull_request};
-use crate::connector::Message;
+use super::wire::Error;
+use super::{GitHub, markdown, pull_request};
+use crate::connector::{Message, NotSent};
 use crate::publish::Opened;
+
+/// Escaped, it still fits the 65,536 characters of a body.
+pub const LONGEST_TEXT: usize = 20_000;
+const MOST_OPTIONS: usize = 20;
 
 #[derive(Deserialize)]
 struct Comment {
     html_url: String,
-    body: Option<String>,
-    user: Option<User>,
 }
 
 #[derive(Deserialize)]
 struct Pull {
     number: u64,
     html_url: String,
-    head: Option<Branch>,
-}
-
-#[derive(Deserialize)]
-struct Branch {
-    #[serde(rename = "ref")]
-    name: String,
-    /// Gitea keeps the name here once the branch is deleted.
-    label: Option<String>,
 }
 
 impl GitHub {
     pub async fn comment(
         &self,
-        &Message { id, answers, text, link, again, .. }: &Message<'_>,
-    ) -> Result<String, Failure> {
-        let path = format!(
-            "/repos/{}/issues/{}/comments",
-            answers.place,
-            answers.thread.rsplit('#').next().unwrap_or_default()
-        );
+        &Message { id, answers, text, link, options, again, .. }: &Message<'_>,
+    ) -> Result<String, NotSent> {
+        let (repo, path) = (&answers.place, format!("/issues/{}/comments", number_in(&answers.thread)));
         let marker = markdown::marker(id);
         if again {
             let login = self.login().await;
-            let by_tomte = |comment: &Comment| {
-                login.as_ref().zip(comment.user.as_ref()).is_none_or(|(login, user)| *login == user.login)
+            let same = |comment: &Value| {
+                comment["body"].as_str().is_some_and(|body| body.contains(&marker))
+                    && login.as_ref().is_none_or(|login| comment["user"]["login"] == *login)
             };
-            let same = |comment: &Comment| {
-                comment.body.as_ref().is_some_and(|body| body.contains(&marker)) && by_tomte(comment)
-            };
-            if let Some(sent) = self.api.find(&format!("{path}?per_page=100"), same).await? {
-                return Ok(sent.html_url);
+            if let Some(Comment { html_url }) = self.find(repo, &path, same).await? {
+                return Ok(html_url);
             }
         }
+        let mut body = markdown::inert(&clip(text, LONGEST_TEXT));
+        for (index, option) in options.iter().take(MOST_OPTIONS).enumerate() {
+            let gap = if index == 0 { "\n\n" } else { "\n" };
+            body += &format!("{gap}{}. {}", index + 1, markdown::inline(&one_line(option, 200)));
+        }
         let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
-        let body = format!("{}{link}\n\n{marker}", markdown::inert(text));
-        Ok(self.api.post::<Comment>(&path, json!({"body": body})).await?.html_url)
+        let comment = json!({"body": format!("{body}{link}\n\n{marker}")});
+        Ok(self.api.write(Method::POST, repo, &path, comment).await?.read::<Comment>()?.html_url)
     }
 
     /// Open or not. Gitea ignores the `head` filter, so the branch is compared here too.
@@ -63,12 +58,14 @@ impl GitHub {
         &self,
         PullRequest { repo, branch, .. }: &PullRequest,
     ) -> Result<Option<Opened>, Failure> {
-        let owner = repo.split('/').next().unwrap_or_default();
-        let path = format!("/repos/{repo}/pulls?state=all&head={owner}:{branch}&per_page=100");
-        let same = |pull: &Pull| {
-            pull.head.as_ref().is_some_and(|head| head.name == *branch || head.label.as_ref() == Some(branch))
+        let path = format!("/pulls?state=all&head={}:{branch}", owner_of(repo));
+        let same = |pull: &Value| {
+            // Gitea keeps the name in `label` once the branch is deleted. A fork may copy the name.
+            let (head, from) = (&pull["head"], pull["head"]["repo"]["full_name"].as_str());
+            (head["ref"] == *branch || head["label"] == *branch)
+                && from.is_some_and(|from| from.eq_ignore_ascii_case(repo))
         };
-        Ok(self.api.find(&path, same).await?.map(|pull| pull.opened(repo)))
+        Ok(self.find::<Pull>(repo, &path, same).await?.map(|pull| pull.opened(repo)))
     }
 
     pub async fn open_pull_request(
@@ -77,32 +74,88 @@ impl GitHub {
         change: &PullRequest,
         events: &[Heard],
     ) -> Result<Opened, Failure> {
-        let body = pull_request::body(change, events);
         let pull = json!({
             "title": markdown::plain(&change.title), "head": change.branch, "base": change.base_branch,
-            "body": format!("{body}\n{}", markdown::marker(&notice.id)),
+            "body": pull_request::body(notice, change, events, None),
         });
-        match self
-            .api
-            .post::<Pull>(&format!("/repos/{}/pulls", change.repo), pull)
-            .await
-            .map_err(Failure::from)
-        {
-            // "It already exists" is a refusal too.
-            Err(refusal @ Failure::Refused(_)) => self.find_pull_request(change).await?.ok_or(refusal),
-            result => Ok(result?.opened(&change.repo)),
+        let pull: Pull =
+            match self.api.write(Method::POST, &change.repo, "/pulls", pull).await.map_err(Failure::from) {
+                // "It already exists" is a refusal too.
+                Err(refusal @ Failure::Refused(_)) => {
+                    return self.find_pull_request(change).await?.ok_or(refusal);
+                }
+                reply => reply?.read()?,
+            };
+        if let Err(why) = self.request_review(&change.repo, pull.number, events).await {
+            tracing::warn!("{} has no reviewer: {why}", pull.html_url);
         }
+        Ok(pull.opened(&change.repo))
     }
 
     /// After a new commit on its branch. Safe to repeat.
     pub async fn update_pull_request(
         &self,
-        _notice: &Notice,
-        _change: &PullRequest,
-        _events: &[Heard],
-        _opened: &Opened,
+        notice: &Notice,
+        change: &PullRequest,
+        events: &[Heard],
+        opened: &Opened,
     ) -> Result<(), Failure> {
+        let body = json!({"body": pull_request::body(notice, change, events, Some(&opened.thread))});
+        self.api
+            .write(Method::PATCH, &change.repo, &format!("/pulls/{}", number_in(&opened.thread)), body)
+            .await?;
         Ok(())
+    }
+
+    async fn request_review(&self, repo: &str, number: u64, events: &[Heard]) -> Result<(), Failure> {
+        let reviewers = self.reviewers_for(repo, events).await?;
+        let teams: Vec<_> = reviewers.iter().filter_map(|name| Some(name.split_once('/')?.1)).collect();
+        let people: Vec<_> = reviewers.iter().filter(|name| !name.contains('/')).collect();
+        if !reviewers.is_empty() {
+            let request = json!({"reviewers": people, "team_reviewers": teams});
+            self.api
+                .write(Method::POST, repo, &format!("/pulls/{number}/requested_reviewers"), request)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Those configured, or else one member: a reporter before the owner. An author cannot review.
+    async fn reviewers_for(&self, repo: &str, events: &[Heard]) -> Result<Vec<String>, Failure> {
+        let login = self.login().await.unwrap_or_default();
+        let is_other = |name: &&str| !name.eq_ignore_ascii_case(&login);
+        if !self.reviewers.is_empty() {
+            return Ok(self
+                .reviewers
+                .iter()
+                .map(String::as_str)
+                .filter(is_other)
+                .map(str::to_owned)
+                .collect());
+        }
+        let reporters = events
+            .iter()
+            .map(|heard| &heard.event)
+            .filter(|event| event.address().source == Source::Github && !event.bot)
+            .map(|event| event.author.as_str());
+        let candidates: Vec<&str> = reporters.chain([owner_of(repo)]).filter(is_other).collect();
+        for candidate in candidates {
+            if self.may_write(repo, candidate).await? {
+                return Ok(vec![candidate.to_owned()]);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    async fn find<T: serde::de::DeserializeOwned>(
+        &self,
+        repo: &str,
+        path: &str,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Result<Option<T>, Error> {
+        let items = self.api.list_until(repo, path, |page| page.iter().any(&wanted)).await?;
+        let found = items.into_iter().find(wanted).map(serde_json::from_value);
+        found.transpose().map_err(|error| Error::Unclear(format!("{repo}{path}: {error}")))
     }
 }
 
@@ -110,4 +163,12 @@ impl Pull {
     fn opened(self, repo: &str) -> Opened {
         Opened { link: self.html_url, thread: format!("{repo}#{}", self.number) }
     }
+}
+
+fn number_in(thread: &str) -> &str {
+    thread.rsplit('#').next().unwrap_or_default()
+}
+
+fn owner_of(repo: &str) -> &str {
+    repo.split('/').next().unwrap_or_default()
 }
