@@ -35,7 +35,7 @@ pub struct Service {
     others: JoinSet<()>,
     signals: [Signal; 2],
     _nats: Option<bus::Server>,
-    _lock: std::fs::File,
+    _claim: data_dir::Claim,
 }
 
 impl Service {
@@ -43,7 +43,7 @@ impl Service {
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         check(config)?;
         let dir = &config.data_dir;
-        let lock = data_dir::claim(dir)?;
+        let claim = data_dir::claim(dir)?;
         let token = data_dir::token_or_new(dir)?;
         let listener = TcpListener::bind(config.listen).await;
         let listener = listener.with_context(|| {
@@ -51,7 +51,8 @@ impl Service {
         })?;
         let (store, (bus, nats), runner) =
             tokio::try_join!(open_store(config), open_bus(config), open_runner(config))?;
-        let llm = Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.model(role)).await?;
+        let llm =
+            Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.optional_model(role)).await?;
 
         let (shutdown, mut draining, mut others) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
         let limits = &config.limits;
@@ -120,7 +121,18 @@ impl Service {
         let http = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         draining.spawn(async { drop(http.await) });
         std::fs::write(dir.join(data_dir::ADDRESS), address.to_string())?;
-        Ok(Self { address, token, bus, store, shutdown, draining, others, signals, _nats: nats, _lock: lock })
+        Ok(Self {
+            address,
+            token,
+            bus,
+            store,
+            shutdown,
+            draining,
+            others,
+            signals,
+            _nats: nats,
+            _claim: claim,
+        })
     }
 
     /// Resolves on SIGINT or SIGTERM, and fails if a role ends: half a Tomte must not look healthy.
@@ -147,7 +159,7 @@ impl Service {
 
 /// What can be wrong in the configuration, before anything is made.
 fn check(config: &Config) -> Result<()> {
-    llm::Role::ALL.into_iter().try_for_each(|role| config.model(role).map(drop))?;
+    llm::Role::ALL.into_iter().try_for_each(|role| config.optional_model(role).map(drop))?;
     for repo in config.repos.iter().filter(|repo| Path::new(&repo.url).is_absolute()) {
         let is_repository = [".git", "HEAD"].iter().any(|mark| Path::new(&repo.url).join(mark).exists());
         ensure!(is_repository, "the url of {} is {}, which is not a git repository", repo.name, repo.url);
