@@ -2,12 +2,14 @@
 
 use std::process::Stdio;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::main_job::setting;
-use crate::support::github::SECRET;
-use crate::support::model::{Role, give_up, matches, route};
-use crate::support::repo::write;
+use crate::support::github::{SECRET, configure};
+use crate::support::model::{Model, Role, bash, call, give_up, matches, no_match, review, route};
+use crate::support::repo::{Repo, write};
+use crate::support::tomte::Tomte;
 use crate::support::{Process, column, eventually, free_port, http, stdout, unprivileged};
 
 const PASSWORD: &str = "long-enough-password";
@@ -66,6 +68,10 @@ impl Gitea {
         serde_json::from_str(&text).unwrap_or_default()
     }
 
+    async fn post(&self, path: &str, body: Value) {
+        self.call("acme", "POST", &format!("repos/acme/calc/{path}"), body).await;
+    }
+
     async fn list(&self, path: &str) -> Vec<Value> {
         self.call("acme", "GET", &format!("repos/acme/calc/{path}"), Value::Null)
             .await
@@ -75,8 +81,8 @@ impl Gitea {
     }
 }
 
-#[tokio::test]
-async fn an_issue_becomes_one_pull_request_and_a_mention_gets_its_answers() {
+/// Tomte is running, and has made its first poll.
+async fn hosted(webhooks: bool) -> (Model, Repo, Tomte, Gitea) {
     let (model, repo, mut tomte) = setting().await;
     let gitea = Gitea::start(&["acme", "acme-bot"]).await;
     gitea
@@ -101,15 +107,106 @@ async fn an_issue_becomes_one_pull_request_and_a_mention_gets_its_answers() {
     tomte
         .set(&format!("github.api_url = '{}/api/v1'", gitea.url))
         .set_repo("url", &format!("{}/acme/calc.git", gitea.url));
-    tomte
-        .env("GITHUB_TOKEN", token["sha1"].as_str().unwrap())
-        .env("GITHUB_WEBHOOK_SECRET", SECRET)
-        .start()
-        .await;
-    let config =
-        json!({"url": format!("{}/hooks/github", tomte.url), "content_type": "json", "secret": SECRET});
-    gitea.call("acme", "POST", "repos/acme/calc/hooks", json!({"type": "gitea", "active": true, "events": ["issues", "issue_comment", "pull_request", "push"], "config": config})).await;
+    tomte.env("GITHUB_TOKEN", token["sha1"].as_str().unwrap());
+    if webhooks {
+        configure(tomte.env("GITHUB_WEBHOOK_SECRET", SECRET), "poll_interval = '1h'");
+    } else {
+        configure(&mut tomte, "poll_interval = '500ms'");
+    }
+    tomte.start().await;
+    if webhooks {
+        let config =
+            json!({"url": format!("{}/hooks/github", tomte.url), "content_type": "json", "secret": SECRET});
+        let events = ["issues", "issue_comment", "pull_request", "push"];
+        gitea
+            .post("hooks", json!({"type": "gitea", "active": true, "events": events, "config": config}))
+            .await;
+    }
+    eventually("a first poll", async || healthy(&tomte).await.then_some(())).await;
+    (model, repo, tomte, gitea)
+}
 
+async fn healthy(tomte: &Tomte) -> bool {
+    tomte.list("connectors").await.iter().any(|one| one["source"] == "github" && one["health"] == "ok")
+}
+
+async fn review_and_merge(webhooks: bool) {
+    let (model, _repo, tomte, gitea) = hosted(webhooks).await;
+    model.then(Role::Filter, [matches(1, "mean")]).will_fix();
+    gitea.post("issues", json!({"title": "The mean is off", "body": "mean([1, 2]) gives 1"})).await;
+    tomte.only_task().await;
+    tomte.settle().await;
+    assert_eq!(gitea.list("pulls").await[0]["requested_reviewers"][0]["login"], "acme");
+
+    let again = call("submit", json!({"title": "Use a float", "cause": "The division truncated."}));
+    model.then(Role::Worker, [bash("sed -i 's|len(values)|float(len(values))|' calc.py"), again]);
+    model.then(Role::Reviewer, [review(true)]).always(Role::Worker, give_up());
+    let line = json!({"path": "calc.py", "new_position": 2, "body": "here"});
+    gitea
+        .post(
+            "pulls/2/reviews",
+            json!({"event": "REQUEST_CHANGES", "body": "use a float", "comments": [line]}),
+        )
+        .await;
+    eventually("the new proof", async || {
+        gitea.list("pulls").await[0]["body"].as_str()?.starts_with("The division truncated.").then_some(())
+    })
+    .await;
+    tomte.settle().await;
+    let texts = column(&tomte.list("events").await, "text");
+    for start in ["use a float\n\n[This review requests changes.]", "here\n\nOn calc.py, line 2:"] {
+        assert_eq!(texts.iter().filter(|text| text.starts_with(start)).count(), 1, "{texts:?}");
+    }
+
+    // Gitea refuses until it has checked the new commit for conflicts.
+    let merge = format!("{}/api/v1/repos/acme/calc/pulls/2/merge", gitea.url);
+    eventually("the merge", async || {
+        let request = http().post(&merge).basic_auth("acme", Some(PASSWORD)).json(&json!({"Do": "merge"}));
+        request.send().await.unwrap().error_for_status().ok()
+    })
+    .await;
+    eventually("the task to end", async || (tomte.only_task().await["outcome"] == "merged").then_some(()))
+        .await;
+    assert!(healthy(&tomte).await);
+}
+
+#[tokio::test]
+async fn a_review_and_a_merge_reach_the_task_by_webhook() {
+    review_and_merge(true).await;
+}
+
+#[tokio::test]
+async fn a_review_and_a_merge_reach_the_task_by_polling_alone() {
+    review_and_merge(false).await;
+}
+
+#[tokio::test]
+async fn polling_turns_pages_and_fetches_a_diff_and_an_upload() {
+    let (model, _repo, mut tomte, gitea) = hosted(false).await;
+    model.always(Role::Filter, no_match());
+    tomte.signal(Signal::KILL).await;
+    gitea.post("contents/NOTES", json!({"content": "aGk=", "new_branch": "notes"})).await;
+    gitea.post("pulls", json!({"title": "Add notes", "head": "notes", "base": "main"})).await;
+    let form = "--x\r\nContent-Disposition: form-data; name=\"attachment\"; filename=\"app.log\"\r\n\r\nboom\r\n--x--\r\n";
+    let upload = http().post(format!("{}/api/v1/repos/acme/calc/issues/1/assets", gitea.url));
+    let upload =
+        upload.basic_auth("acme", Some(PASSWORD)).header("content-type", "multipart/form-data; boundary=x");
+    upload.body(form).send().await.unwrap().error_for_status().unwrap();
+    for number in 0..35 {
+        gitea.post("issues/1/comments", json!({"body": format!("remark {number}")})).await;
+    }
+    tomte.start().await;
+    eventually("every event", async || (tomte.list("events?limit=100").await.len() == 36).then_some(()))
+        .await;
+    tomte.settle().await;
+    let files = tomte.list("events").await[0]["attachments"].as_array().unwrap().clone();
+    assert_eq!(column(&files, "name"), ["pull-1.diff", "app.log"]);
+    assert_eq!(files[1]["size"], 4);
+}
+
+#[tokio::test]
+async fn an_issue_becomes_one_pull_request_and_a_mention_gets_its_answers() {
+    let (model, _repo, tomte, gitea) = hosted(true).await;
     model.then(Role::Filter, [matches(1, "mean")]).will_fix();
     gitea
         .call(
@@ -139,9 +236,9 @@ async fn an_issue_becomes_one_pull_request_and_a_mention_gets_its_answers() {
         )
         .await;
     eventually("Tomte to hear its own comments", async || {
-        (tomte.list("events").await.len() == 4).then_some(())
+        (tomte.list("events").await.len() == 5).then_some(())
     })
     .await;
-    assert_eq!(tomte.verdicts().await, ["started", "started", "dropped", "dropped"]);
+    assert_eq!(tomte.verdicts().await, ["started", "dropped", "started", "dropped", "dropped"]);
     assert_eq!(gitea.list("issues/comments").await.len(), 3);
 }

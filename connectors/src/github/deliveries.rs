@@ -20,7 +20,7 @@ impl Deliveries {
     }
 
     pub fn came(&self, id: &str) {
-        self.awaited().remove(id);
+        self.forget(id);
         self.inlet.works(PART, Duration::MAX);
     }
 
@@ -32,6 +32,10 @@ impl Deliveries {
 
     pub fn expect(&self, id: String) {
         self.awaited().insert(id);
+    }
+
+    pub fn forget(&self, id: &str) {
+        self.awaited().remove(id);
     }
 
     /// Before a poll: a whole interval is time enough for a delivery.

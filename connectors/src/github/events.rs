@@ -53,11 +53,11 @@ impl Reader<'_> {
     }
 
     pub fn comment(&self, issue: &Issue, comment: &Comment) -> Found {
-        self.reply(issue, &comment.post, &format!("comment-{}", comment.id), true)
+        self.reply(issue, &comment.post, &format!("comment-{}", comment.id))
     }
 
     pub fn line_comment(&self, pull: &Issue, comment: &Comment) -> Found {
-        let mut found = self.reply(pull, &comment.post, &format!("line-comment-{}", comment.id), true);
+        let mut found = self.reply(pull, &comment.post, &format!("line-comment-{}", comment.id));
         let path = one_line(comment.path.as_deref().unwrap_or_default(), 500);
         let line =
             comment.line.or(comment.original_line).map(|line| format!(", line {line}")).unwrap_or_default();
@@ -69,13 +69,13 @@ impl Reader<'_> {
     /// One without words is no event, unless it blocks: its line comments come by themselves.
     pub fn review(&self, pull: &Issue, review: &Review) -> Option<Found> {
         let has_words = !review.post.body().trim().is_empty();
-        let (verdict, asks) = match review.state.to_ascii_lowercase().as_str() {
-            "changes_requested" | "request_changes" => ("[This review requests changes.]", true),
-            "commented" | "comment" if has_words => ("", true),
-            "approved" if has_words => ("[This review approves.]", false),
+        let verdict = match review.state.to_ascii_lowercase().as_str() {
+            "changes_requested" | "request_changes" => "[This review requests changes.]",
+            "commented" | "comment" if has_words => "",
+            "approved" if has_words => "[This review approves.]",
             _ => return None,
         };
-        let mut found = self.reply(pull, &review.post, &format!("review-{}", review.id), asks);
+        let mut found = self.reply(pull, &review.post, &format!("review-{}", review.id));
         found.event.text = format!("{}\n\n{verdict}", found.event.text).trim().to_owned();
         found.event.at = review.submitted_at.unwrap_or(found.event.at);
         Some(found)
@@ -123,21 +123,22 @@ impl Reader<'_> {
         }
     }
 
-    /// One that `asks` needs no mention on Tomte's own open pull request.
-    fn reply(&self, issue: &Issue, post: &Post, object: &str, asks: bool) -> Found {
+    fn reply(&self, issue: &Issue, post: &Post, object: &str) -> Found {
         let mut found = self.words(issue, post, (object, "created"), post.body());
         let event = &mut found.event;
         event.opening = Some(opening(issue));
+        // There its task hears everyone, mention or not, and knows the change already.
         if self.is_tomtes(issue) {
-            event.addressed |= asks && issue.is_open() && !event.bot;
-        } else if event.addressed {
+            return found;
+        }
+        if event.addressed {
             // "Fix this" is about what the thread began with.
             complete::want_uploads(event, uploads::of(&issue.post, self.site));
             if issue.is_pull() {
                 complete::want_diff(event, issue);
             }
         }
-        // Someone who lends Tomte their own token can still file an issue, and still call on it.
+        // Someone who lends Tomte their own token can still file an issue, and still call on it by name.
         found.own |= self.login == Some(post.author()) && !event.addressed;
         found
     }

@@ -85,9 +85,15 @@ impl GitHub {
         for found in poll.found {
             let (id, at) = (found.event.id.clone(), found.event.at);
             let is_edit = found.as_edit.as_ref().is_some_and(|(_, edited)| *edited > at);
-            if self.hear_polled(found, before.start).await? && expect_webhooks && at > up_since && !is_edit {
-                self.deliveries.expect(id);
+            // Before it is stored, since its webhook may be only a moment behind.
+            if expect_webhooks && at > up_since && !is_edit {
+                self.deliveries.expect(id.clone());
             }
+            let new = self.hear_polled(found, before.start).await;
+            if !matches!(new, Ok(true)) {
+                self.deliveries.forget(&id);
+            }
+            new?;
         }
         if after != before {
             self.set_cursors(repo, after).await?;
@@ -119,16 +125,18 @@ impl Poll<'_> {
         let mut issues: Vec<Issue> =
             self.list("issue", &format!("/issues?state=all&{}", since(latest))).await?;
         issues.sort_by_key(|issue| issue.number);
+        // One that the host cannot serve keeps the cursor where it is, and the others go on.
+        let mut served = Ok(());
         for issue in issues {
             latest = latest.max(issue.post.updated_at.unwrap_or_default());
             if issue.is_pull() {
-                self.pull(issue.number).await?;
+                served = served.and(self.pull(issue.number).await);
             } else {
                 self.found.push(self.reader.opened(&issue));
             }
             self.issues.insert(issue.number, issue);
         }
-        Ok(latest)
+        served.map(|()| latest)
     }
 
     /// Reviews have no listing of their own, but each one updates its pull request.
@@ -157,6 +165,7 @@ impl Poll<'_> {
         let mut comments: Vec<Comment> =
             self.list("comment", &format!("/issues/comments?{}", since(latest))).await?;
         comments.sort_by_key(|comment| comment.id);
+        let mut served = Ok(());
         for comment in comments {
             latest = latest.max(comment.post.updated_at.unwrap_or_default());
             let Some(number) = comment.issue_number() else {
@@ -166,12 +175,13 @@ impl Poll<'_> {
                 continue;
             };
             if !self.issues.contains_key(&number) {
-                let issue = self.get("issue", &format!("/issues/{number}")).await?;
-                self.issues.extend(issue.map(|issue| (number, issue)));
+                let issue = self.get("issue", &format!("/issues/{number}")).await;
+                served =
+                    served.and(issue.map(|issue| self.issues.extend(issue.map(|issue| (number, issue)))));
             }
             self.found.extend(self.issues.get(&number).map(|issue| self.reader.comment(issue, &comment)));
         }
-        Ok(latest)
+        served.map(|()| latest)
     }
 
     async fn ci(&mut self, cursor: Time) -> Result<Time> {

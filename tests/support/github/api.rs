@@ -89,7 +89,7 @@ impl Host {
     }
 
     fn route(&mut self, method: &str, path: &[&str], token: &str, query: &Parameters, sent: &Value) -> Reply {
-        if self.down {
+        if self.down.is_some_and(|part| path.join("/").contains(part)) {
             return refusal(503);
         } else if Timestamp::now() < self.limited_until {
             self.impatient += 1;

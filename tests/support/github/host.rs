@@ -26,8 +26,8 @@ pub enum Mishap {
 pub struct Host {
     /// Whether what happens is delivered.
     pub webhooks: bool,
-    /// Every request gets 503.
-    pub down: bool,
+    /// Every path that contains this gets 503.
+    pub down: Option<&'static str>,
     /// How far its clock is behind.
     pub behind: SignedDuration,
     /// Pull requests too.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
+use axum::response::Redirect;
 use axum::routing::get;
 use ring::hmac;
 use serde_json::{Value, json};
@@ -37,7 +38,10 @@ impl GitHub {
     /// Makes `repo` the hosted `acme/calc`, where only `maintainer` may write.
     pub async fn host(tomte: &mut Tomte, repo: &Repo, private: bool) -> Self {
         let host = Arc::new(Mutex::new(Host::new(repo.path.clone(), private)));
-        let storage = serve(Router::new().route("/{name}", get(stored)).with_state(host.clone())).await;
+        // A second hop must not bring the token back.
+        let onward = async |Path(name): Path<String>| Redirect::to(&format!("/blobs/{name}"));
+        let storage = Router::new().route("/{name}", get(onward)).route("/blobs/{name}", get(stored));
+        let storage = serve(storage.with_state(host.clone())).await;
         host.lock().unwrap().storage = storage;
         let plain_url = serve(Router::new().fallback(api::respond).with_state(host.clone())).await;
         let (url, certificate) = behind_tls(&plain_url).await;

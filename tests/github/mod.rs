@@ -1,13 +1,39 @@
 //! Webhooks in; pushes, pull requests and comments out.
 
+mod credentials;
+mod hearing;
+mod polling;
+mod writing;
+
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::main_job::setting;
+use crate::support::eventually;
 use crate::support::github::{GitHub, Mishap, deliver};
 use crate::support::model::{
     Role, bash, call, give_up, matches, mend, no_match, review, route, submit, text,
 };
+use crate::support::tomte::Tomte;
+
+/// Every event, once there are at least `count` and nothing more is to be fetched for them.
+async fn heard(tomte: &Tomte, count: usize) -> Vec<Value> {
+    eventually(&format!("{count} events"), async || {
+        let events = tomte.list("events?limit=1000").await;
+        (events.len() >= count && events.iter().all(|event| event["stage"] != "complete")).then_some(events)
+    })
+    .await
+}
+
+/// Waits until the connector's faults are in exactly these parts, and returns them.
+async fn faults(tomte: &Tomte, parts: &[&str]) -> Value {
+    eventually(&format!("faults in {parts:?}"), async || {
+        let status = tomte.list("connectors").await.into_iter().find(|one| one["source"] == "github")?;
+        let same = status["faults"].as_object()?.keys().eq(parts);
+        (same && status["health"] != "unverified").then(|| status["faults"].clone())
+    })
+    .await
+}
 
 #[tokio::test]
 async fn a_members_issue_becomes_exactly_one_pull_request_that_shows_its_proof() {
@@ -39,8 +65,9 @@ Failed twice before the fix, and passed twice after it:\n\n```\ntest_mean.MeanTe
     assert!(failure.contains("AssertionError: 1 != 1.5"));
 
     tomte.settle().await;
+    model.then(Role::Worker, [give_up()]);
     github.comment(&tomte, 7, "maintainer", "the mean is wrong for me too").await;
-    assert_eq!(tomte.verdicts().await, ["started", "duplicate"]);
+    assert_eq!(tomte.verdicts().await, ["started", "delivered"]);
 }
 
 #[tokio::test]
