@@ -129,3 +129,25 @@ fn a_mistake_in_the_configuration_is_named_and_no_secret_is_echoed() {
 fn a_usage_error_cannot_be_taken_for_a_verdict() {
     assert_eq!(binary().args(["prove", "--repo", "."]).output().unwrap().status.code(), Some(64));
 }
+
+#[test]
+fn every_configuration_in_the_manual_is_one_that_tomte_reads() {
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+    let pages: Vec<String> =
+        pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()).collect();
+    let examples: Vec<&str> = pages
+        .iter()
+        .flat_map(|page| page.split("```toml").skip(1))
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
+    assert!(examples.len() >= 5);
+    for example in examples {
+        let dir = tempfile::tempdir().unwrap();
+        write(&dir.path().join("tomte.toml"), example);
+        assert_eq!(
+            failure(binary().arg("tasks").current_dir(&dir)),
+            "tomte: Tomte is not running here; start it with `tomte run`\n",
+            "{example}"
+        );
+    }
+}

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
 mod api;
+mod attachments;
 mod command_line;
 mod feishu;
 mod github;
@@ -17,5 +18,6 @@ mod pull_requests;
 mod recovery;
 mod sandbox;
 mod store;
+mod story;
 mod support;
 mod worker;

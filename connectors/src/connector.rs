@@ -31,7 +31,7 @@ pub trait Connector: Send + Sync {
     async fn listen(self: Arc<Self>);
 
     /// Fetches what was too slow to fetch before the source was answered. It may rewrite the text,
-    /// the author, the opening and `extra`. After `Unavailable` it is called again, a few times.
+    /// the author, the opening, `addressed` and `extra`. After `Unavailable` it is called again, a few times.
     async fn complete(&self, _event: &mut Event) -> Result<Vec<File>, Failure> {
         Ok(Vec::new())
     }

@@ -102,6 +102,10 @@ cases! { HONEST;
     } => "refused: the new test fails on the base only because it uses `exact`";
     test_calls_a_new_name { tests: &[TEST, (NEW, "calc.mean", "calc.exact")], fix: &[HELPER] } => "refused:" .. "uses `exact`";
     unittest_calls_a_new_name { suite: UNITTEST, tests: &[TEST, (NEW, "calc.mean", "calc.exact")], fix: &[HELPER] } => "refused:" .. "uses `exact`";
+    test_calls_a_new_method_whose_name_is_known {
+        earlier: &[("calc.py", "", "class A:\n    def close(self): pass\nclass B:\n    pass\n")],
+        tests: &[(NEW, "", "import calc\ndef test_it():\n    calc.B().close()\n")], fix: &[("calc.py", "", "    def close(self): pass\n")],
+    } => "refused:" .. "uses `close`";
     test_imports_a_new_module {
         tests: &[(NEW, "", "def test_it():\n    import extra\n    assert extra.X\n")], fix: &[("extra.py", "", "X = 1\n")],
     } => "refused:" .. "uses `extra`";

@@ -50,6 +50,7 @@ cases! { HONEST;
     } => "proved:" .. "calc docs::src/lib.rs - mean";
     honest_where_the_bug_overflows_the_stack {
         earlier: &[(LIB, "pub fn double", "#[allow(unconditional_recursion)]\npub fn depth(n: u64) -> u64 { 1 + depth(n / 2) }\npub fn double")],
+        suite: "cargo test --lib -- --test-threads=1",
         tests: &[(LIB, "", "#[test]\nfn ends() { assert_eq!(depth(2), 2) }\n")],
         fix: &[(LIB, "1 + depth(n / 2)", "if n == 0 { 0 } else { 1 + depth(n / 2) }")],
     } => "proved:" .. "::ends";

@@ -71,9 +71,9 @@ impl Agent<'_> {
     /// The threads that have spoken since the task last had its say.
     pub fn listeners(&self, events: &[Heard], kind: Kind) -> Vec<Listener> {
         let published = self.transcript.published.is_some();
-        let fresh = events
-            .iter()
-            .filter(|heard| !self.transcript.settled.contains(&heard.seq) && !(published && heard.event.bot));
+        let fresh = events.iter().filter(|heard| {
+            !(self.transcript.settled.contains(&heard.seq) || (published && heard.event.bot))
+        });
         let mut listeners = Listener::of_task(self.task, &fresh.cloned().collect::<Vec<_>>());
         // People who discuss the pull request may be replied to, mention or not.
         for listener in

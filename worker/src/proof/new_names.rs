@@ -50,7 +50,7 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
             let [before, after] =
                 [&change.before, &change.after].map(|content| source::code(&change.path, &text(content)));
             (mentions(&after, name) && !mentions(&before, name))
-                || (defines(&after) && !defines(&before))
+                || defines(&after) > defines(&before)
                 || is_new_module(change, name)
         })
     };

@@ -134,3 +134,63 @@ fn append(target: &mut Value, field: &str, piece: &Value) {
         other => *other = piece.into(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Picture, Reply, Role};
+
+    fn check(protocol: &str, messages: &[Message]) -> Value {
+        let settings = serde_json::from_value(
+            json!({"protocol": protocol, "base_url": "http://localhost", "name": "m"}),
+        )
+        .unwrap();
+        let call = Call { role: Role::Worker, task: None, system: "", messages, tools: &[] };
+        serde_json::from_slice(&request(&settings, &call, Format::Free).body).unwrap()
+    }
+
+    #[test]
+    fn each_protocol_has_its_own_shape_for_a_picture() {
+        let (picture, url) = (
+            [Message::Picture(Picture { media_type: "image/png".into(), base64: "AA==".into() })],
+            "data:image/png;base64,AA==",
+        );
+        assert_eq!(
+            check("openai", &picture)["messages"][1]["content"],
+            json!([{"type": "image_url", "image_url": {"url": url}}])
+        );
+        assert_eq!(
+            check("openai-responses", &picture)["input"][0]["content"],
+            json!([{"type": "input_image", "image_url": url}])
+        );
+        assert_eq!(
+            check("anthropic", &picture)["messages"][0]["content"][0]["source"],
+            json!({"type": "base64", "media_type": "image/png", "data": "AA=="})
+        );
+        assert_eq!(
+            check("gemini", &picture)["contents"][0]["parts"],
+            json!([{"inlineData": {"mimeType": "image/png", "data": "AA=="}}])
+        );
+    }
+
+    #[test]
+    fn a_turn_from_another_protocol_is_retold_as_text() {
+        let calls = vec![ToolCall { id: "1".into(), name: "bash".into(), arguments: "{}".into() }];
+        let reply = Reply {
+            text: "Hm.".into(),
+            calls,
+            truncated: false,
+            tokens: 0,
+            protocol: Protocol::Openai,
+            verbatim: json!({}),
+        };
+        let messages = [
+            Message::Assistant(reply),
+            Message::Result { id: "1".into(), name: "bash".into(), text: "ok".into() },
+        ];
+        let parts = json!([{"text": "Earlier you wrote: Hm.\nbash({})"}, {"text": "bash gave:\nok"}]);
+        assert_eq!(check("gemini", &messages)["contents"], json!([{"role": "user", "parts": parts}]));
+    }
+}

@@ -69,7 +69,9 @@ fn binary(target: &str, output: &str) -> Vec<Case> {
         && (totals.is_empty() || totals.iter().sum::<usize>() != passed)
     {
         cases.retain(|case| case.status != Status::Passed);
-        let overflowed = pattern!(r"thread '(\S+)'.* has overflowed its stack").captures(output);
+        // The runtime prints this in pieces, and other tests' results may fall between them.
+        let alone = pattern!(r"test \S+ \.\.\. |ok\n|\n").replace_all(output, "");
+        let overflowed = pattern!(r"thread '(\S+?)'[^']* has overflowed its stack").captures(&alone);
         cases.push(overflowed.map_or_else(
             || case("*", Status::Unloaded, output),
             |found| case(&found[1], Status::Failed, &found[0]),
@@ -112,5 +114,6 @@ mod tests {
     #[test]
     fn a_stack_overflow_fails_its_test() {
         assert_eq!(check("test a ... ok\n\nthread 'm::b' (7) has overflowed its stack\n"), ["m::b Failed"]);
+        assert_eq!(check("test a ... \nthread 'ok\nm::b' (7) has overflowed its stack\n"), ["m::b Failed"]);
     }
 }
