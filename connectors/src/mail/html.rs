@@ -7,11 +7,15 @@ pub const MOST_TAGS: usize = 20_000;
 /// The renderer frees its tree recursively, and a stack overflow cannot be caught.
 const DEEPEST: usize = 200;
 const MOST_NODES: usize = 4 * MOST_TAGS;
+/// A cell that spans rows is copied into each, and any tag may begin a row.
+const MOST_SPANNED: usize = 1_000_000;
 const TAGS_PER_STEP: usize = 2000;
 /// So wide that prose is not wrapped.
 const WIDTH: usize = 2000;
 
 pub fn render(html: &str) -> Result<String> {
+    let spanning = html.to_ascii_lowercase().matches("rowspan").count();
+    ensure!(spanning * html.matches('<').count() <= MOST_SPANNED, "its tables are too large");
     let renderer = config::plain_no_decorate().raw_mode(true).link_footnotes(true).no_link_wrapping();
     // Unclosed tags cost the square of their number, so the start is checked before more is parsed.
     let steps = html.match_indices('<').map(|(at, _)| at).step_by(TAGS_PER_STEP).skip(1);
@@ -33,6 +37,12 @@ fn is_modest(dom: &RcDom) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_that_would_fill_the_memory_is_refused() {
+        let why = render(&format!("<table>{}", "<tr><td rowspan=9000>".repeat(2000))).unwrap_err();
+        assert_eq!(why.to_string(), "its tables are too large");
+    }
 
     #[test]
     fn nesting_is_read_up_to_a_limit_and_refused_beyond_it() {

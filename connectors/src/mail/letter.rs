@@ -45,7 +45,7 @@ pub struct Letter {
 
 pub fn read(raw: &[u8]) -> Result<Letter> {
     let raw = nesting::bounded(raw)?;
-    let message = parse(&raw).context("it has none of a mail's headers")?;
+    let message = parse(&raw)?;
     let mut content = Content::default();
     let body = content.read(&message, 0)?;
     let (author, subject) = (author(&message), subject(&message));
@@ -71,8 +71,11 @@ pub fn read(raw: &[u8]) -> Result<Letter> {
     })
 }
 
-fn parse(raw: &[u8]) -> Option<Message<'_>> {
-    MessageParser::new().parse(raw).filter(is_mail)
+fn parse(raw: &[u8]) -> Result<Message<'_>> {
+    // In a debug build, the parser asserts things that a corrupt multipart makes false.
+    let message =
+        std::panic::catch_unwind(|| MessageParser::new().parse(raw)).ok().context("its parts are corrupt")?;
+    message.filter(is_mail).context("it has none of a mail's headers")
 }
 
 fn is_mail(message: &Message) -> bool {
@@ -158,7 +161,7 @@ impl Content {
             ensure!(self.parts <= MOST_PARTS, "the message has more than {MOST_PARTS} parts");
             let is_closed = part.content_type().is_some_and(|kind| kind.ctype() == nesting::CLOSED);
             let raw = is_closed.then(|| nesting::bounded(part.contents())).transpose()?;
-            let opened = raw.as_deref().and_then(parse);
+            let opened = raw.as_deref().and_then(|raw| parse(raw).ok());
             match opened
                 .as_ref()
                 .or(part.message())
