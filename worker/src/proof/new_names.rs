@@ -42,9 +42,10 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
     ));
     let adds = |name: &str| {
         let defines = |code: &str| {
-            ["def", "class", "function"].iter().any(|keyword| {
-                code.contains(&format!("{keyword} {name}(")) || code.contains(&format!("{keyword} {name}:"))
-            })
+            pattern!(r"\b(?:def|class|function) +(\w+)")
+                .captures_iter(code)
+                .filter(|found| &found[1] == name)
+                .count()
         };
         fix.iter().any(|change| {
             let [before, after] =
