@@ -192,6 +192,8 @@ impl Poll<'_> {
         {
             // Actions are switched off.
             Err(Error::Status(404, _)) => Vec::new(),
+            // Gitea lists runs only to the repository's owner.
+            Err(Error::Status(403, _)) if self.github.is_gitea() => Vec::new(),
             runs => self.read::<Run>("workflow run", runs?).await?,
         };
         let (pulls, mut latest) = (self.github.pulls_for_ci(self.repo).await?, cursor);
