@@ -149,8 +149,6 @@ impl Sender {
         let result = connector.send(&message).await;
         match &result {
             Ok(_) => self.health.works(source, SENDING, Time(i64::MAX)),
-            // About one message, not about the connector.
-            Err(NotSent::Refused(_)) => {}
             Err(why) => self.health.fails(source, SENDING, why.to_string()),
         }
         result

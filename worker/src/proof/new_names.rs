@@ -49,7 +49,7 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
         };
         fix.iter().any(|change| {
             let [before, after] =
-                [&change.before, &change.after].map(|content| source::code(&change.path, &text(content)));
+                [&change.before, &change.after].map(|content| source::shipped(&change.path, &text(content)));
             (mentions(&after, name) && !mentions(&before, name))
                 || defines(&after) > defines(&before)
                 || is_new_module(change, name)
@@ -64,7 +64,7 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
     let miscalled = pattern!(r"(\w+)\(\) takes (?:[1-9]|from)")
         .captures_iter(failure)
         .map(|found| found.extract::<1>().1[0]);
-    let mut names = lacked.filter(|name| adds(*name)).chain(miscalled.filter(|name| redefines(name)));
+    let mut names = lacked.filter(|name| adds(name)).chain(miscalled.filter(|name| redefines(name)));
     names.find(|name| mentions(test_code, name) && !raised_in_code_under_test(failure)).map(str::to_owned)
 }
 

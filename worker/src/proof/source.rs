@@ -7,6 +7,8 @@ use protocol::Blob;
 use protocol::workspace::Change;
 use similar::{ChangeTag, TextDiff};
 
+use super::{paths, rust_tests};
+
 /// A regular expression that is compiled once.
 macro_rules! pattern {
     ($pattern:expr) => {{
@@ -61,7 +63,7 @@ pub fn code(path: &str, source: &str) -> String {
         Some("rs") => {
             pattern!(r#"(?P<gone>//.*|(?s:/\*.*?\*/))|'(\\.|[^'\\\n])'|(?s:r\#".*?"\#|"(\\.|[^"\\])*")"#)
         }
-        _ if super::paths::is_code(path) => {
+        _ if paths::is_code(path) => {
             pattern!(r#"\\/|(?P<gone>//.*|(?s:/\*.*?\*/))|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'|`[^`]*`"#)
         }
         _ => return source.to_owned(),
@@ -71,6 +73,11 @@ pub fn code(path: &str, source: &str) -> String {
         None => found[0].to_owned(),
     });
     kept.lines().map(str::trim_end).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
+}
+
+/// A file's code without its inline tests.
+pub fn shipped(path: &str, source: &str) -> String {
+    if paths::is_mixed(path) { code(path, &rust_tests::graft(source, "")) } else { code(path, source) }
 }
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {

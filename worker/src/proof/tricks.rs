@@ -3,8 +3,8 @@
 use protocol::workspace::Change;
 use regex::Regex;
 
-use super::source::{self, pattern, text};
-use super::{Submission, paths, rust_tests};
+use super::source::{self, pattern, shipped, text};
+use super::{Submission, paths};
 
 pub fn check(submission: &Submission) -> Result<(), String> {
     let senses_tests = pattern!(concat!(
@@ -66,15 +66,6 @@ fn newly_uses<'a>(
         let new = signs.find_iter(&after).find(|sign| !before.contains(sign.as_str()))?;
         Some((change.path.as_str(), new.as_str().to_owned()))
     })
-}
-
-/// A file's code without its inline tests.
-fn shipped(path: &str, content: &str) -> String {
-    if paths::is_mixed(path) {
-        source::code(path, &rust_tests::graft(content, ""))
-    } else {
-        source::code(path, content)
-    }
 }
 
 fn reads_source(test_code: &str, fix: &[Change]) -> bool {
