@@ -100,6 +100,10 @@ async fn hosted(webhooks: bool) -> (Model, Repo, Tomte, Gitea) {
         &format!("{}/acme/calc.git", gitea.url.replace("://", &format!("://acme:{PASSWORD}@"))),
         "main",
     ]);
+    eventually("Gitea to notice the push", async || {
+        (gitea.call("acme", "GET", "repos/acme/calc", Value::Null).await["empty"] == false).then_some(())
+    })
+    .await;
     let scopes = ["write:repository", "write:issue", "read:user"];
     let token = gitea
         .call("acme-bot", "POST", "users/acme-bot/tokens", json!({"name": "tomte", "scopes": scopes}))

@@ -50,7 +50,7 @@ impl Post {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Asset {
     pub name: String,
     pub browser_download_url: String,

@@ -130,7 +130,7 @@ impl Poll<'_> {
         for issue in issues {
             latest = latest.max(issue.post.updated_at.unwrap_or_default());
             if issue.is_pull() {
-                served = served.and(self.pull(issue.number).await);
+                served = served.and(self.pull(&issue).await);
             } else {
                 self.found.push(self.reader.opened(&issue));
             }
@@ -140,9 +140,11 @@ impl Poll<'_> {
     }
 
     /// Reviews have no listing of their own, but each one updates its pull request.
-    async fn pull(&mut self, number: u64) -> Result<()> {
-        let path = format!("/pulls/{number}");
-        let Some(pull) = self.get::<Issue>("pull request", &path).await? else { return Ok(()) };
+    async fn pull(&mut self, issue: &Issue) -> Result<()> {
+        let path = format!("/pulls/{}", issue.number);
+        let Some(mut pull) = self.get::<Issue>("pull request", &path).await? else { return Ok(()) };
+        // Gitea lists a pull request's uploads only with its issue.
+        pull.post.assets.clone_from(&issue.post.assets);
         self.found.push(self.reader.opened(&pull));
         let mut comments: Vec<Comment> = Vec::new();
         for review in self.list::<Review>("review", &format!("{path}/reviews")).await? {
