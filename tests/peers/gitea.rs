@@ -231,18 +231,11 @@ async fn an_issue_becomes_one_pull_request_and_a_mention_gets_its_answers() {
     );
 
     model.then(Role::Router, [route("start", "", "Check double")]).then(Role::Worker, [give_up()]);
-    gitea
-        .call(
-            "acme",
-            "POST",
-            "repos/acme/calc/issues/1/comments",
-            json!({"body": "@acme-bot is double wrong too?"}),
-        )
-        .await;
+    gitea.post("issues", json!({"title": "Double", "body": "@acme-bot is double wrong too?"})).await;
     eventually("Tomte to hear its own comments", async || {
         (tomte.list("events").await.len() == 5).then_some(())
     })
     .await;
     assert_eq!(tomte.verdicts().await, ["started", "dropped", "started", "dropped", "dropped"]);
-    assert_eq!(gitea.list("issues/comments").await.len(), 3);
+    assert_eq!(gitea.list("issues/comments").await.len(), 2);
 }
