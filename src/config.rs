@@ -145,8 +145,11 @@ impl Config {
             None => dir.join(path).components().collect(),
         };
         self.dir = dir.to_owned();
-        for path in
-            [&mut self.data_dir].into_iter().chain(&mut self.policies_dir).chain(&mut self.sandbox.read_only)
+        for path in [&mut self.data_dir]
+            .into_iter()
+            .chain(&mut self.policies_dir)
+            .chain(&mut self.sandbox.read_only)
+            .chain(self.github.iter_mut().flat_map(|github| &mut github.private_key_file))
         {
             *path = anchor(path);
         }

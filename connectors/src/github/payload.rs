@@ -5,7 +5,7 @@ use serde::de::Error;
 
 use super::ci::Kind;
 use super::events::{Found, Reader};
-use super::objects::{Comment, Issue, Review, Run};
+use super::objects::{Comment, Issue, Repository, Review, Run};
 
 /// The last three are Gitea's reviews.
 pub const KINDS: [&str; 10] = [
@@ -31,7 +31,9 @@ pub enum News {
 }
 
 #[derive(Deserialize)]
-struct Payload {
+pub struct Payload {
+    /// Taken out before the rest is read.
+    pub repository: Option<Repository>,
     action: String,
     changes: Option<Changes>,
     issue: Option<Issue>,
@@ -54,9 +56,9 @@ struct Change {
     from: Option<String>,
 }
 
-pub fn read(reader: &Reader<'_>, kind: &str, json: &[u8]) -> serde_json::Result<Option<News>> {
-    let Payload { action, changes, issue, pull_request, comment, review, workflow_run, check_run } =
-        serde_json::from_slice(json)?;
+pub fn read(reader: &Reader<'_>, kind: &str, payload: Payload) -> serde_json::Result<Option<News>> {
+    let Payload { action, changes, issue, pull_request, comment, review, workflow_run, check_run, .. } =
+        payload;
     let missing = serde_json::Error::missing_field;
     let issue = issue.or(pull_request).ok_or_else(|| missing("issue"));
     let comment = comment.ok_or_else(|| missing("comment"));
@@ -132,7 +134,7 @@ mod tests {
         let repo = serde_json::from_value(json!({"full_name": "acme/calc"})).unwrap();
         let reader =
             Reader { repo: &repo, login: Some("tomte"), site: &"https://example.com".parse().unwrap() };
-        let found = match read(&reader, kind, json).ok()?? {
+        let found = match read(&reader, kind, serde_json::from_slice(json).ok()?).ok()?? {
             News::New(found) => found,
             News::Edited(found) => return Some((found.as_edit?.0, found.event.thread)),
             News::Ci(kind, run) => {

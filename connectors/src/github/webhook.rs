@@ -17,7 +17,7 @@ use super::GitHub;
 use super::ci::Kind;
 use super::events::Reader;
 use super::objects::{Repository, Run};
-use super::payload::{self, News};
+use super::payload::{self, News, Payload};
 use super::people::is_name;
 use crate::intake::NotStored;
 
@@ -56,14 +56,19 @@ async fn receive(
     if !payload::KINDS.contains(&kind) {
         return Ok(NO_EVENT.into_response());
     }
-    let repo = match serde_json::from_slice(&json) {
-        Ok(Envelope { repository }) if repository.full_name.split('/').all(is_name) => repository,
+    let mut parsed = serde_json::from_slice::<Payload>(&json);
+    // Of a payload that cannot be read, the repository is still wanted, to set it aside under.
+    let named = parsed.as_mut().ok().and_then(|payload| payload.repository.take());
+    let repo = match named
+        .map_or_else(|| serde_json::from_slice(&json).map(|Envelope { repository }| repository), Ok)
+    {
+        Ok(repository) if repository.full_name.split('/').all(is_name) => repository,
         Ok(_) => return refuse(StatusCode::BAD_REQUEST, "repository.full_name is not a repository's name"),
         Err(error) => return refuse(StatusCode::BAD_REQUEST, &format!("cannot read the payload: {error}")),
     };
     let login = github.login().await;
     let reader = Reader { repo: &repo, login: login.as_deref(), site: &github.site };
-    match payload::read(&reader, kind, &json) {
+    match parsed.and_then(|payload| payload::read(&reader, kind, payload)) {
         Ok(None) => return Ok(NO_EVENT.into_response()),
         Ok(Some(News::Ci(kind, run))) => return github.hear_ci(&reader, kind, &run).await,
         Ok(Some(News::New(found))) => {

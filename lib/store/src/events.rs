@@ -1,7 +1,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use protocol::{Event, Fate, Heard, Queue, Source, Stage, TaskId, Time, Verdict};
+use protocol::{Event, Fate, Heard, Queue, Source, Stage, TaskId, Time, Trust, Verdict};
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_as, query_scalar};
 
@@ -97,7 +97,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Subscribes a task to an anchor, and gives it what was said there that no task has.
+    /// Subscribes a task to an anchor, and gives it what people and CI said there that no task has.
     pub async fn adopt(&mut self, anchor: &str, task: &TaskId, now: Time) -> Result<()> {
         const MOST_EARLIER: i64 = 20;
         self.subscribe(anchor, task).await?;
@@ -106,7 +106,11 @@ impl Tx {
             stage: Stage::Worker,
             ..Fate::done(Verdict::Delivered, "in the task's thread")
         };
-        for earlier in self.unclaimed(anchor, MOST_EARLIER).await?.iter().filter(|earlier| !earlier.event.bot)
+        for earlier in self
+            .unclaimed(anchor, MOST_EARLIER)
+            .await?
+            .iter()
+            .filter(|earlier| !earlier.event.bot || earlier.event.trust == Trust::Member)
         {
             self.decide(earlier, &fate, now).await?;
         }
