@@ -17,11 +17,17 @@ async fn a_follow_up_gets_past_a_slow_command_with_no_router_call() {
     model.then(Role::Filter, [matches(1, "mean")]);
     model.then(
         Role::Worker,
-        [bash("echo begun; sleep 600"), call("wait", json!({"job": 3, "kill": true})), give_up()],
+        [
+            bash("echo begun; touch /tmp/begun; sleep 600"),
+            call("wait", json!({"job": 3, "kill": true})),
+            give_up(),
+        ],
     );
     tomte.start().await;
     let report = tomte.overhear("the mean is off").await;
-    model.asked(Role::Worker, 1).await;
+    let id = tomte.only_task().await["id"].as_str().unwrap().to_owned();
+    let begun = tomte.dir.join(format!(".tomte/runner/workspaces/{id}/tmp/begun"));
+    eventually("the command", async || begun.exists().then_some(())).await;
 
     tomte.reply("general", &report, "only for odd sums").await;
 
