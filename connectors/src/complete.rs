@@ -71,7 +71,7 @@ impl Completer {
             Some(connector) => connector.complete(event).await?,
             None => Vec::new(),
         };
-        event.text = event.text.replace('\0', "\u{fffd}");
+        event.text = protocol::text::without_nul(&event.text);
         let contents = files::attach(event, fetched);
         let store = async {
             let mut tx = self.store.begin().await?;

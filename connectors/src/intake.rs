@@ -105,7 +105,7 @@ impl Intake {
     /// Returns once the event is on disk, and says whether it was new.
     pub async fn accept(&self, Incoming { mut event, files, arrival }: Incoming) -> Result<bool, NotStored> {
         for text in [&mut event.text, &mut event.author].into_iter().filter(|text| text.contains('\0')) {
-            *text = text.replace('\0', "\u{fffd}");
+            *text = protocol::text::without_nul(text);
         }
         let contents = files::attach(&mut event, files);
         let (stored, receipt) = oneshot::channel();

@@ -41,7 +41,7 @@ pub async fn sort(
             )
         }
         (None, Some(task)) if !event.text.trim().is_empty() || !event.attachments.is_empty() => {
-            delivered(task)
+            Fate::delivered(&task.id)
         }
         (None, _) => match rule_filter::dropping_rule(policies, event) {
             Some(rule) => Fate::done(Verdict::Dropped, rule),
@@ -58,14 +58,6 @@ pub fn pull_request_of(task: &Task) -> String {
 pub fn keep_only_key(event: &mut Event) {
     *event =
         Event { id: std::mem::take(&mut event.id), source: event.source, at: event.at, ..Event::default() };
-}
-
-fn delivered(task: &Task) -> Fate {
-    Fate {
-        stage: Stage::Worker,
-        task: Some(task.id.clone()),
-        ..Fate::done(Verdict::Delivered, "in the task's thread")
-    }
 }
 
 fn bot_turns(events: &[Heard]) -> usize {
@@ -94,5 +86,5 @@ async fn recall(tx: &mut Tx, event: &mut Event, id: &str, now: Time) -> Result<F
     );
     let Event { id, at, signal, .. } = std::mem::take(event);
     *event = Event { id, at, signal, text, addressed: false, attachments: Vec::new(), ..recalled.event };
-    Ok(delivered(&task))
+    Ok(Fate::delivered(&task.id))
 }

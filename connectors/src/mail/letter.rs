@@ -193,7 +193,7 @@ impl Content {
                 _ => {}
             }
         }
-        Ok(texts.join("\n").replace('\0', "\u{fffd}").trim_end().to_owned())
+        Ok(protocol::text::without_nul(&texts.join("\n")).trim_end().to_owned())
     }
 
     fn render(&mut self, html: &str) -> Result<String> {

@@ -56,7 +56,7 @@ pub fn compose(from: &Address, id: &str, message: &Message<'_>) -> Result<lettre
 
 fn body(message: &Message<'_>) -> String {
     // Servers disagree on whether a lone carriage return ends a line, and so on where a mail ends.
-    let text = message.text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}");
+    let text = protocol::text::without_nul(message.text).replace("\r\n", "\n").replace('\r', "\n");
     let options: Vec<_> =
         message.options.iter().map(|option| format!("- {}", one_line(option, 500))).collect();
     let parts = [text.trim_end(), &options.join("\n"), message.link.unwrap_or_default()];

@@ -192,6 +192,15 @@ impl Fate {
         Self { stage, ..Self::default() }
     }
 
+    /// For an event in a thread that `task` follows.
+    pub fn delivered(task: &TaskId) -> Self {
+        Self {
+            stage: Stage::Worker,
+            task: Some(task.clone()),
+            ..Self::done(Verdict::Delivered, "in the task's thread")
+        }
+    }
+
     pub fn done(verdict: Verdict, reason: impl Into<String>) -> Self {
         Self { stage: Stage::Done, verdict: Some(verdict), reason: reason.into(), ..Self::default() }
     }

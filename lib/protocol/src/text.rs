@@ -26,6 +26,11 @@ pub fn one_line(text: &str, most: usize) -> String {
     line.into_iter().collect()
 }
 
+/// PostgreSQL refuses NUL in text.
+pub fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
 /// The first few names, and how many more there are.
 pub fn list(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 8;

@@ -1,7 +1,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use protocol::{Event, Fate, Heard, Queue, Source, Stage, TaskId, Time, Trust, Verdict};
+use protocol::{Event, Fate, Heard, Queue, Source, Stage, TaskId, Time, Trust};
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_as, query_scalar};
 
@@ -101,11 +101,7 @@ impl Tx {
     pub async fn adopt(&mut self, anchor: &str, task: &TaskId, now: Time) -> Result<()> {
         const MOST_EARLIER: i64 = 20;
         self.subscribe(anchor, task).await?;
-        let fate = Fate {
-            task: Some(task.clone()),
-            stage: Stage::Worker,
-            ..Fate::done(Verdict::Delivered, "in the task's thread")
-        };
+        let fate = Fate::delivered(task);
         for earlier in self
             .unclaimed(anchor, MOST_EARLIER)
             .await?

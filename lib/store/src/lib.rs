@@ -16,6 +16,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use anyhow::Result;
+use protocol::text::without_nul as text;
 use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
@@ -102,11 +103,6 @@ impl DerefMut for Tx {
     fn deref_mut(&mut self) -> &mut Db {
         &mut self.db
     }
-}
-
-/// PostgreSQL refuses NUL in text.
-fn text(value: &str) -> String {
-    value.replace('\0', "\u{fffd}")
 }
 
 fn json<T: serde::de::DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
