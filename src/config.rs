@@ -21,6 +21,7 @@ pub struct Config {
     pub nats_token_env: Option<String>,
     pub models: Models,
     pub listening: Listening,
+    pub attention: policies::attention::Settings,
     pub limits: Limits,
     pub sandbox: runner::Settings,
     pub repos: Vec<Repo>,
@@ -61,6 +62,7 @@ pub struct Limits {
     pub tokens_per_day: u64,
     pub unprompted_tasks_per_day: usize,
     pub strangers_tasks_per_day: usize,
+    pub unread_pull_requests: usize,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +87,7 @@ impl Default for Config {
             nats_token_env: None,
             models: Models::default(),
             listening: Listening::default(),
+            attention: Default::default(),
             limits: Limits::default(),
             sandbox: runner::Settings::default(),
             repos: Vec::new(),
@@ -111,6 +114,7 @@ impl Default for Limits {
             tokens_per_day: 20_000_000,
             unprompted_tasks_per_day: 20,
             strangers_tasks_per_day: 3,
+            unread_pull_requests: 3,
         }
     }
 }

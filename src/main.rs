@@ -6,17 +6,15 @@ mod config;
 mod data_dir;
 mod demo;
 mod detect;
+mod logs;
 mod service;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::client::Client;
 use crate::commands::{listings, prove, run, say, task};
@@ -70,7 +68,7 @@ async fn main() -> ExitCode {
             return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
         }
     };
-    start_logs(if matches!(cli.command, Command::Run) { LevelFilter::INFO } else { LevelFilter::WARN });
+    logs::start(if matches!(cli.command, Command::Run) { LevelFilter::INFO } else { LevelFilter::WARN });
     #[allow(
         deprecated,
         reason = "for lacking post-quantum key exchange; every client here is built on ring"
@@ -106,14 +104,4 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Task(command) => task::run(&client().await?, command, json).await?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// `TOMTE_LOG` sets Tomte's own level. Libraries stay at warnings, since their detail can hold secrets.
-fn start_logs(default: LevelFilter) {
-    let level = config::variable("TOMTE_LOG").and_then(|level| level.parse().ok()).unwrap_or(default);
-    let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tomte", level);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines.with_target(false)).with(targets).init();
 }

@@ -9,7 +9,6 @@ use axum::serve::ListenerExt;
 use bus::Bus;
 use connectors::{Connectors, Origin};
 use llm::Llm;
-use policies::Policy;
 use protocol::Secret;
 use runner::{Runner, Surroundings};
 use store::Store;
@@ -39,7 +38,7 @@ pub struct Service {
 }
 
 impl Service {
-    pub async fn start(config: &Config, policies: Vec<Policy>) -> Result<Self> {
+    pub async fn start(config: &Config, policies: policies::Current) -> Result<Self> {
         let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         check(config)?;
         let dir = &config.data_dir;
@@ -75,6 +74,8 @@ impl Service {
             dir: dir.join("mirrors"),
             origins: origins.collect(),
             policies: policies.clone(),
+            policies_dir: config.policies_dir.clone(),
+            attention: config.attention.clone(),
             window: config.listening.window,
             budget: limits.task,
             secrets: &secret,
@@ -94,11 +95,14 @@ impl Service {
             bus: bus.clone(),
             llm: llm.clone(),
             policies,
+            people: Default::default(),
             repos: repos.clone(),
             limits: router::Limits {
                 budget: limits.task,
                 unprompted_tasks_per_day: limits.unprompted_tasks_per_day,
                 strangers_tasks_per_day: limits.strangers_tasks_per_day,
+                unread_pull_requests: limits.unread_pull_requests,
+                tasks_at_once: limits.tasks_at_once,
             },
         };
         others.spawn(router.run());

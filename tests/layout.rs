@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-const LIBRARIES: &str = "protocol git store bus outbox llm";
+const LIBRARIES: &str = "protocol git store bus outbox llm recall";
 
 /// Each crate's direct dependencies.
 fn dependencies() -> BTreeMap<String, Vec<String>> {

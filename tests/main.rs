@@ -5,6 +5,8 @@
 
 mod api;
 mod attachments;
+mod attention;
+mod authority;
 mod command_line;
 mod feishu;
 mod github;
@@ -13,9 +15,12 @@ mod mail;
 mod main_job;
 mod models;
 mod peers;
+mod policies;
+mod privacy;
 mod proof;
 mod pull_requests;
 mod recovery;
+mod routing;
 mod sandbox;
 mod store;
 mod story;

@@ -18,8 +18,16 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// So that a burst of events does not become a burst of queries.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 
-pub async fn run(store: Store, llm: Llm, filter: Filter, window: Duration, overheard: Arc<Notify>) {
+pub async fn run(
+    store: Store,
+    llm: Llm,
+    policies: policies::Current,
+    repos: Vec<String>,
+    window: Duration,
+    overheard: Arc<Notify>,
+) {
     loop {
+        let filter = Filter::new(&policies.get(), &repos);
         let sleep = judge_ripe(&store, &llm, &filter, window).await.unwrap_or_else(|error| {
             tracing::warn!("the model filter waits: {error:#}");
             Some(LONGEST_SLEEP)
@@ -65,7 +73,7 @@ async fn judge(store: &Store, llm: &Llm, filter: &Filter, place: String) -> Resu
     drop(db);
 
     let at_fault = llm.blames_message(Role::Filter, first.failures).await;
-    let judged = match filter.judge(llm, if suspect { &[] } else { &context }, &batch).await {
+    let judged = match filter.judge(llm, if suspect { &[] } else { &context }, &[], &batch).await {
         Err(error) if at_fault => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string())]),
         judged => judged,
     };

@@ -26,8 +26,6 @@ use std::time::Duration;
 use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
-use policies::Policy;
-use policies::model_filter::Filter;
 use protocol::sources::{Bundle, Fetch, IsMember};
 use protocol::{Budget, Source};
 use store::Store;
@@ -50,7 +48,10 @@ pub struct Connectors<'a> {
     /// For the mirrors.
     pub dir: PathBuf,
     pub origins: Vec<Origin>,
-    pub policies: Vec<Policy>,
+    pub policies: policies::Current,
+    /// Where the policies come from, unless they are fixed.
+    pub policies_dir: Option<PathBuf>,
+    pub attention: policies::attention::Settings,
     /// How long overheard messages gather.
     pub window: Duration,
     pub budget: Budget,
@@ -63,10 +64,24 @@ pub struct Connectors<'a> {
 impl Connectors<'_> {
     /// The future does the connectors' work until it is dropped.
     pub async fn start(self) -> Result<(Routes, impl Future<Output = ()> + use<>)> {
-        let Self { store, bus, llm, dir, origins, policies, window, budget, secrets, github, feishu, mail } =
-            self;
+        let Self {
+            store,
+            bus,
+            llm,
+            dir,
+            origins,
+            policies: current,
+            policies_dir: _,
+            attention,
+            window,
+            budget,
+            secrets,
+            github,
+            feishu,
+            mail,
+        } = self;
         let names: Vec<String> = origins.iter().map(|origin| origin.name.clone()).collect();
-        let filter = Filter::new(&policies, &names);
+        let policies = current.get().to_vec();
         let (intake, store_events) = Intake::new(store.clone(), policies.clone());
         let health = Health::default();
         let inlet =
@@ -85,8 +100,12 @@ impl Connectors<'_> {
         }
         let (sources, repos): (Sources, _) = (Arc::new(sources), Arc::new(Repos::new(dir, origins, github)));
 
-        let web =
-            web::routes(web::Web { intake: intake.clone(), store: store.clone(), repos: names, budget });
+        let web = web::routes(web::Web {
+            intake: intake.clone(),
+            store: store.clone(),
+            repos: names.clone(),
+            budget,
+        });
         let mut routes = Routes { api: web.merge(health.clone().routes()), ..Routes::default() };
         for (&source, connector) in sources.iter() {
             health.register(source, store.read().await?.last_heard(source).await?);
@@ -98,11 +117,12 @@ impl Connectors<'_> {
         let listen = futures::future::join_all(
             sources.values().map(|connector| connector.clone().listen()).collect::<Vec<_>>(),
         );
-        let gather = gather::run(store.clone(), llm.clone(), filter, window, overheard.clone());
+        let gather = gather::run(store.clone(), llm.clone(), current, names, window, overheard.clone());
         let complete =
             complete::Completer { store: store.clone(), llm, sources: sources.clone(), policies, overheard }
                 .run(bus.clone());
-        let send = sender::Sender::new(store, repos.clone(), sources.clone(), health).run(bus.clone());
+        let send =
+            sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
             bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await }).await?;
         let bundle =

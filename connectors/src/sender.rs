@@ -30,7 +30,13 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn new(store: Store, repos: Arc<Repos>, sources: Sources, health: Health) -> Self {
+    pub fn new(
+        store: Store,
+        repos: Arc<Repos>,
+        sources: Sources,
+        health: Health,
+        _attention: attention::Settings,
+    ) -> Self {
         let paces = sources
             .iter()
             .map(|(&source, connector)| (source, RateLimiter::keyed(connector.pace().per_place)))

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use policies::orders::Order;
 use policies::{Policy, rule_filter};
 use protocol::{Event, Fate, Heard, Outcome, Signal, Stage, State, Task, Time, Verdict};
 use store::Tx;
@@ -34,6 +35,7 @@ pub async fn sort(
             Fate { task: Some(task.id.clone()), ..Fate::done(Verdict::Delivered, reason) }
         }
         (Some(_), _) => Fate::done(Verdict::Dropped, "not Tomte's pull request"),
+        (None, _) if Order::of(event).is_some() => Fate::at(Stage::Router),
         (None, Some(task)) if event.bot && bot_turns(&tx.events_of(&task.id).await?) >= MOST_BOT_TURNS => {
             Fate::done(
                 Verdict::Refused,

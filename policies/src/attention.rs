@@ -4,6 +4,11 @@ use protocol::{Heard, Kind, Listener, Notice, Task};
 
 use crate::phrases::Phrase;
 
+/// `[attention]`.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {}
+
 /// Whoever asked gets an answer of any kind. Everyone else hears only of a result.
 pub fn allows(kind: Kind, listener: &Listener) -> bool {
     listener.asked || kind == Kind::Result

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use protocol::{ProofKind, Source};
+use protocol::{Deliverable, ProofKind, Source};
 use serde::Deserialize;
 
 /// Each built-in policy's name and text.
@@ -17,6 +17,7 @@ pub struct Policy {
     pub version: String,
     pub mode: Mode,
     pub proof: ProofKind,
+    pub delivers: Deliverable,
     pub sources: Option<Vec<Source>>,
     pub places: Option<Vec<String>>,
     pub bots: bool,
@@ -42,6 +43,7 @@ pub enum Mode {
 struct FrontMatter {
     mode: Mode,
     proof: ProofKind,
+    delivers: Deliverable,
     sources: Option<Vec<Source>>,
     places: Option<Vec<String>>,
     bots: Option<bool>,
@@ -78,6 +80,7 @@ impl Policy {
             version: protocol::digest(lines.join("\n").trim())[..12].to_owned(),
             mode: front.mode,
             proof: front.proof,
+            delivers: front.delivers,
             sources: front.sources,
             places: front.places,
             bots: front.bots.unwrap_or(true),

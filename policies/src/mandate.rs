@@ -1,6 +1,6 @@
 //! What work may start, and with which powers. Nothing here depends on what a message says.
 
-use protocol::{Authority, Budget, Event, Mandate, ProofKind};
+use protocol::{Authority, Budget, Deliverable, Event, Mandate, ProofKind};
 
 use crate::{Mode, Policy};
 
@@ -9,6 +9,7 @@ pub fn for_request(request: &Event, repo: &str, budget: Budget) -> Mandate {
         authority: Authority::Member { name: request.author.clone(), event: request.key() },
         repo: repo.to_owned(),
         proof: ProofKind::Reproduce,
+        delivers: Deliverable::Change,
         audience: request.audience.clone(),
         held: false,
         budget,
@@ -25,6 +26,7 @@ pub fn under_policy(policy: &Policy, report: &Event, stranger: bool, repo: &str,
             stranger,
         },
         proof: policy.proof,
+        delivers: policy.delivers,
         held: stranger || policy.mode != Mode::Act,
         ..for_request(report, repo, budget)
     }

@@ -60,6 +60,7 @@ impl Filter {
         &self,
         llm: &Llm,
         context: &[Heard],
+        _open: &[protocol::Task],
         batch: &[Heard],
     ) -> Result<Vec<Fate>, llm::Error> {
         if self.policies.is_empty() {

@@ -134,8 +134,13 @@ mod tests {
 
     fn check(event: &Event, member: bool, subscriber: Option<&Task>, recent: &[Task]) -> String {
         let repos = &[Repo { name: "acme/shop".into(), setup: None, test: String::new() }];
-        let limits =
-            &Limits { budget: Budget::default(), unprompted_tasks_per_day: 4, strangers_tasks_per_day: 2 };
+        let limits = &Limits {
+            budget: Budget::default(),
+            unprompted_tasks_per_day: 4,
+            strangers_tasks_per_day: 2,
+            unread_pull_requests: 3,
+            tasks_at_once: 8,
+        };
         let situation = Situation {
             event,
             matched: !event.addressed,

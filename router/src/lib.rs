@@ -3,6 +3,7 @@
 mod ask;
 mod commit;
 mod decide;
+mod orders;
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ pub struct Router {
     pub store: Store,
     pub bus: Bus,
     pub llm: Llm,
-    pub policies: Vec<Policy>,
+    pub policies: policies::Current,
+    pub people: policies::people::People,
     pub repos: Vec<Repo>,
     pub limits: Limits,
 }
@@ -33,6 +35,9 @@ pub struct Limits {
     pub budget: Budget,
     pub unprompted_tasks_per_day: usize,
     pub strangers_tasks_per_day: usize,
+    /// In one repository. At this many, no unprompted task starts there.
+    pub unread_pull_requests: usize,
+    pub tasks_at_once: usize,
 }
 
 impl Router {
@@ -61,6 +66,9 @@ impl Router {
 
     async fn route(&self, events: &[Heard]) -> Result<()> {
         let first = &events[0];
+        if self.obey(first).await? {
+            return Ok(());
+        }
         let matched = first.fate.policy.is_some();
         let member = match self.bus.all_members(events, matched).await {
             Ok(member) => member,
@@ -70,7 +78,8 @@ impl Router {
             Some(&policy.name) == first.fate.policy.as_ref()
                 && matches!(policy.mode, Mode::Shadow | Mode::Act)
         };
-        let policy = self.policies.iter().find(acting);
+        let policies = self.policies.get();
+        let policy = policies.iter().find(acting);
 
         let now = Time::now();
         let mut db = self.store.read().await?;

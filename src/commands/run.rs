@@ -17,7 +17,7 @@ pub async fn run(mut config: Config) -> Result<()> {
         config.repos = vec![detect::repo(&config.dir).await?];
     }
     let policies = config.policies_dir.as_deref().map_or_else(policies::built_in, policies::load)?;
-    let mut service = Service::start(&config, policies.clone()).await?;
+    let mut service = Service::start(&config, policies::Current::new(policies.clone())).await?;
     // The service goes on whether or not anyone reads this.
     print(summary(&config, &service, &model, &policies)).ok();
     let bus = service.bus.clone();

@@ -55,7 +55,7 @@ pub async fn run(args: &Args, users_config: impl AsyncFn() -> Result<Config>) ->
     make_shop(&dir.path().join("shop")).await?;
     let acting =
         policies::built_in()?.into_iter().map(|policy| Policy { mode: Mode::Act, ..policy }).collect();
-    let mut service = Service::start(&config.anchored(dir.path())?, acting).await?;
+    let mut service = Service::start(&config.anchored(dir.path())?, policies::Current::new(acting)).await?;
     let client = Client::new(service.address, service.token.clone())?;
     let tell = async {
         story::tell(&client, args.live).await?;

@@ -94,7 +94,7 @@ impl Tomte {
     pub fn policy(&mut self, rules: &str) -> &mut Self {
         write(
             &self.dir.join("policies/fix-bugs.md"),
-            &policies::BUILT_IN[0].1.replace("mode: observe\nproof: reproduce", rules),
+            &::policies::BUILT_IN[0].1.replace("mode: observe\nproof: reproduce", rules),
         );
         self
     }

@@ -107,6 +107,7 @@ impl Agent<'_> {
             cause: clip(description.cause.trim(), 4000).replace('\0', ""),
             proof: proved.proof,
             prompted_by: Vec::new(),
+            held_for: Vec::new(),
             at: Time::now(),
         })
     }

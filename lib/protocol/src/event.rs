@@ -32,6 +32,12 @@ pub struct Event {
     /// It may be read but never answered, like automatic mail.
     pub silent: bool,
     pub signal: Option<Signal>,
+    /// Those of its issue or pull request.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// The person to whom its issue is assigned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assignee: Option<String>,
     pub attachments: Vec<Attachment>,
     /// What its connector needs in order to complete or answer it. Nobody else reads this.
     pub extra: BTreeMap<String, String>,
@@ -70,6 +76,11 @@ pub struct Opening {
 impl Event {
     pub fn key(&self) -> String {
         format!("{}:{}", self.source, self.id)
+    }
+
+    /// Names its author among all sources.
+    pub fn account(&self) -> String {
+        format!("{}:{}", self.address().source, self.author.to_lowercase())
     }
 
     /// Where an answer to this event goes.
@@ -236,6 +247,8 @@ pub enum Verdict {
     Observed,
     /// It matched or asked, but may not start work.
     Refused,
+    /// A person is fixing it, or says so.
+    Claimed,
     Started,
     /// It went to a task that already existed.
     Delivered,

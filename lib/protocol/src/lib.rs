@@ -5,6 +5,7 @@ mod ids;
 mod notice;
 mod proof;
 mod request;
+pub mod secrets;
 pub mod sources;
 mod task;
 pub mod text;
@@ -16,9 +17,9 @@ pub use event::{
     Address, Attachment, Audience, Event, Fate, Heard, Opening, Signal, Source, Stage, Trust, Verdict,
 };
 pub use ids::{Secret, TaskId, digest, random_hex};
-pub use notice::{Body, Delivery, Kind, Listener, Notice, PullRequest};
+pub use notice::*;
 pub use proof::{Counts, Proof, ProofKind, Reproduction};
 pub use request::{Blob, Failure, Request};
-pub use task::{Authority, Budget, Heartbeat, Lease, Mandate, Outcome, Repo, State, Task};
+pub use task::{Authority, Budget, Deliverable, Heartbeat, Lease, Mandate, Outcome, Repo, State, Task};
 pub use time::Time;
 pub use work::{Queue, Work};

@@ -136,6 +136,9 @@ pub struct PullRequest {
     pub proof: Proof,
     /// The keys of the threads whose words led to this version.
     pub prompted_by: Vec<String>,
+    /// Why it waits for an approver, if it does.
+    #[serde(default)]
+    pub held_for: Vec<String>,
     /// Dates the commit, so that publishing twice gives the same one.
     pub at: Time,
 }

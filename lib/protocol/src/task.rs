@@ -79,11 +79,22 @@ pub struct Mandate {
     pub authority: Authority,
     pub repo: String,
     pub proof: ProofKind,
+    #[serde(default)]
+    pub delivers: Deliverable,
     /// Who could read the words that started it.
     pub audience: Audience,
     /// Its push waits for a member.
     pub held: bool,
     pub budget: Budget,
+}
+
+/// What a task may give to people who did not ask for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Deliverable {
+    #[default]
+    Change,
+    Answer,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ pub struct Gathering {
     pub due_at: Time,
 }
 
-fn place_key(event: &Event) -> String {
+pub(crate) fn place_key(event: &Event) -> String {
     text(&format!("{}:{}", event.address().source, event.place))
 }
 
@@ -235,7 +235,7 @@ impl Db {
     }
 }
 
-fn all(rows: Vec<AnyRow>) -> Result<Vec<Heard>> {
+pub(crate) fn all(rows: Vec<AnyRow>) -> Result<Vec<Heard>> {
     rows.iter().map(heard).collect()
 }
 

@@ -7,6 +7,9 @@ mod events;
 mod notices;
 mod open;
 mod outbox;
+mod people;
+mod policies;
+mod routing;
 mod sources;
 mod steps;
 mod tasks;
@@ -22,8 +25,10 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
 use tokio::sync::Notify;
 
-pub use events::Gathering;
-pub use notices::Outgoing;
+pub use events::*;
+pub use notices::*;
+pub use policies::*;
+pub use routing::*;
 pub use tasks::LeaseLost;
 pub use usage::{Spent, Usage};
 

@@ -11,7 +11,13 @@ use sqlx::{AnyPool, AssertSqlSafe, SqlSafeStr};
 use crate::Store;
 
 /// Append only: a database records the checksum of each migration that it has run.
-const MIGRATIONS: &[(&str, &str)] = &[("start", include_str!("../migrations/0001_start.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("start", include_str!("../migrations/0001_start.sql")),
+    ("policies", include_str!("../migrations/0002_policies.sql")),
+    ("routing", include_str!("../migrations/0003_routing.sql")),
+    ("attention", include_str!("../migrations/0004_attention.sql")),
+    ("authority", include_str!("../migrations/0005_authority.sql")),
+];
 
 struct Dialect {
     serial_key: &'static str,

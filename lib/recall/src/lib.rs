@@ -1,0 +1,1 @@
+//! Search, in Chinese and English.

@@ -1,0 +1,4 @@
+//! Who may approve.
+
+#[derive(Clone, Default)]
+pub struct People;
