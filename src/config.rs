@@ -25,6 +25,8 @@ pub struct Config {
     pub limits: Limits,
     pub sandbox: runner::Settings,
     pub repos: Vec<Repo>,
+    pub people: Vec<protocol::Person>,
+    pub guards: Vec<policies::gate::Guard>,
     pub github: Option<connectors::github::Settings>,
     pub feishu: Option<connectors::feishu::Settings>,
     pub mail: Option<connectors::mail::Settings>,
@@ -91,6 +93,8 @@ impl Default for Config {
             limits: Limits::default(),
             sandbox: runner::Settings::default(),
             repos: Vec::new(),
+            people: Vec::new(),
+            guards: Vec::new(),
             github: None,
             feishu: None,
             mail: None,
@@ -161,6 +165,7 @@ impl Config {
             self.limits.tasks_at_once > 0 && self.limits.tasks_at_once <= 1000,
             "limits.tasks_at_once must be from 1 to 1000"
         );
+        policies::people::check(&self.people)?;
         let mut names = std::collections::HashSet::new();
         for repo in &mut self.repos {
             let valid =

@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::client::Client;
-use crate::commands::{listings, prove, run, say, task};
+use crate::commands::{authority, listings, prove, run, say, task};
 use crate::config::Config;
 
 /// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
@@ -53,6 +53,16 @@ enum Command {
     /// Look at one task, stop it or approve its change
     #[command(subcommand)]
     Task(task::Command),
+    /// List what waits for an approver, or decide it
+    Approvals {
+        #[command(subcommand)]
+        command: Option<authority::Approvals>,
+    },
+    /// List people and their accounts, or pair one
+    People {
+        #[command(subcommand)]
+        command: Option<authority::People>,
+    },
     /// Check a test and a fix, with no model and no configuration
     ///
     /// Exits 0 if proved, 1 if refused, and 2 if the sandbox or the unpatched suite cannot run.
@@ -101,6 +111,8 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Events => listings::events(&client().await?, json).await?,
         Command::Status => listings::status(&client().await?, json).await?,
         Command::Tasks => listings::tasks(&client().await?, json).await?,
+        Command::Approvals { command } => authority::approvals(&client().await?, command, json).await?,
+        Command::People { command } => authority::people(&client().await?, command, json).await?,
         Command::Task(command) => task::run(&client().await?, command, json).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -50,6 +50,9 @@ impl Service {
         })?;
         let (store, (bus, nats), runner) =
             tokio::try_join!(open_store(config), open_bus(config), open_runner(config))?;
+        let mut tx = store.begin().await?;
+        tx.list_people(&config.people).await?;
+        tx.commit().await?;
         let llm =
             Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.optional_model(role)).await?;
 
@@ -95,7 +98,6 @@ impl Service {
             bus: bus.clone(),
             llm: llm.clone(),
             policies,
-            people: Default::default(),
             repos: repos.clone(),
             limits: router::Limits {
                 budget: limits.task,
@@ -113,6 +115,7 @@ impl Service {
                 bus: bus.clone(),
                 llm,
                 repos,
+                guards: config.guards.clone(),
                 tasks_at_once,
                 shutdown: shutdown.clone(),
             }

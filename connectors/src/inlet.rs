@@ -45,6 +45,11 @@ impl Inlet {
         Ok(self.store.read().await?.event(&format!("{}:{id}", self.source)).await?.map(|heard| heard.event))
     }
 
+    /// Whether this author's account is that of a listed person.
+    pub async fn knows(&self, author: &str) -> Result<bool> {
+        Ok(self.store.read().await?.person(&self.source.account(author)).await?.is_some())
+    }
+
     pub async fn bookmark(&self, name: &str) -> Result<Option<String>> {
         self.store.read().await?.bookmark(&format!("{}:{name}", self.source)).await
     }

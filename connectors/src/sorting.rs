@@ -35,7 +35,7 @@ pub async fn sort(
             Fate { task: Some(task.id.clone()), ..Fate::done(Verdict::Delivered, reason) }
         }
         (Some(_), _) => Fate::done(Verdict::Dropped, "not Tomte's pull request"),
-        (None, _) if Order::of(event).is_some() => Fate::at(Stage::Router),
+        (None, task) if Order::of(event, task.is_some()).is_some() => Fate::at(Stage::Router),
         (None, Some(task)) if event.bot && bot_turns(&tx.events_of(&task.id).await?) >= MOST_BOT_TURNS => {
             Fate::done(
                 Verdict::Refused,

@@ -1,6 +1,7 @@
 //! The HTTP API: what Tomte heard, did and said.
 
 mod access;
+mod authority;
 mod listings;
 mod problem;
 mod steering;
@@ -25,6 +26,7 @@ pub fn routes(store: Store, bus: Bus, token: Secret, hooks: Router, intake: Rout
         .route("/api/v1/tasks/{id}/steps", get(listings::steps))
         .route("/api/v1/tasks/{id}/stop", post(steering::stop))
         .route("/api/v1/tasks/{id}/approve", post(steering::approve))
+        .merge(authority::routes())
         .with_state(store)
         .merge(intake)
         .fallback((StatusCode::NOT_FOUND, "there is nothing at this path"))

@@ -3,10 +3,11 @@
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use policies::attention;
-use protocol::{Body, Delivery, Time};
+use protocol::{Body, Delivery, Ruling, Time};
 use serde::Deserialize;
-use store::{Outgoing, Store};
+use store::Store;
 
+use crate::authority::rule_in;
 use crate::listings::find;
 use crate::problem::Problem;
 
@@ -51,12 +52,7 @@ pub async fn approve(
             "the change has had more than one version: read the latest, and approve it by its tree",
         ));
     }
-    let approved = Outgoing {
-        delivery: Delivery::Pending,
-        detail: "approved by the operator".to_owned(),
-        ..held.clone()
-    };
-    tx.update_notice(&held, &approved, Time::now()).await?;
-    tx.commit().await?;
-    Ok(StatusCode::NO_CONTENT)
+    let awaited =
+        tx.awaited().await?.into_iter().find(|awaited| awaited.notice.as_ref() == Some(&held.notice.id));
+    rule_in(tx, &awaited.map(|awaited| awaited.approval.hash).unwrap_or_default(), Ruling::Approved).await
 }

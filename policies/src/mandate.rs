@@ -27,7 +27,7 @@ pub fn under_policy(policy: &Policy, report: &Event, stranger: bool, repo: &str,
         },
         proof: policy.proof,
         delivers: policy.delivers,
-        held: stranger || policy.mode != Mode::Act,
+        held: (stranger && policy.delivers == Deliverable::Change) || policy.mode != Mode::Act,
         ..for_request(report, repo, budget)
     }
 }

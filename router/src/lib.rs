@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use bus::Bus;
 use llm::{Llm, Role};
+use policies::orders::Order;
 use policies::phrases::Phrase;
 use policies::{Mode, Policy};
 use protocol::{Budget, Delivery, Heard, Listener, Queue, Repo, Time};
@@ -26,7 +27,6 @@ pub struct Router {
     pub bus: Bus,
     pub llm: Llm,
     pub policies: policies::Current,
-    pub people: policies::people::People,
     pub repos: Vec<Repo>,
     pub limits: Limits,
 }
@@ -66,9 +66,6 @@ impl Router {
 
     async fn route(&self, events: &[Heard]) -> Result<()> {
         let first = &events[0];
-        if self.obey(first).await? {
-            return Ok(());
-        }
         let matched = first.fate.policy.is_some();
         let member = match self.bus.all_members(events, matched).await {
             Ok(member) => member,
@@ -87,6 +84,13 @@ impl Router {
         let recent = db.tasks_since(now - RECENT).await?;
         drop(db);
 
+        let open = subscriber.as_ref().filter(|task| task.state != protocol::State::Ended);
+        let order = Order::of(&first.event, open.is_some()).filter(|_| !matched);
+        if let Some(order) = order.as_ref().filter(|order| **order != Order::Stop) {
+            let mut tx = self.store.begin().await?;
+            orders::obey(&mut tx, first, order, now).await?;
+            return tx.commit().await;
+        }
         let (event, repos, limits) = (&first.event, &self.repos[..], &self.limits);
         let situation = Situation {
             event,
@@ -102,6 +106,7 @@ impl Router {
             _ if matched && policy.is_none() => {
                 Choice::Refuse { reason: "its policy was switched off".to_owned(), phrase: None }
             }
+            Ok(Choice::Attach(id)) if member && order.is_some() => Choice::Stop(id),
             Ok(choice) => choice,
             Err(options) => match (
                 self.llm.blames_message(Role::Router, first.failures).await,

@@ -1,5 +1,6 @@
 //! One file for each command, or family of commands.
 
+pub mod authority;
 pub mod listings;
 pub mod prove;
 pub mod run;

@@ -23,6 +23,7 @@ pub enum Role {
     Describer,
     Vision,
     Probe,
+    Guard,
 }
 
 impl Role {
@@ -34,6 +35,7 @@ impl Role {
             ("You review", Self::Reviewer),
             ("Describe a change", Self::Describer),
             ("Transcribe this", Self::Vision),
+            ("You guard", Self::Guard),
             ("Answer in one word", Self::Probe),
         ];
         let request = request.to_string();

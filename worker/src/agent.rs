@@ -1,17 +1,18 @@
 //! The loop.
 
+use std::borrow::Cow;
 use std::time::Instant;
 
 use anyhow::Result;
 use llm::{Call, Role};
 use policies::phrases::Phrase;
-use protocol::{Task, Time};
+use protocol::{Deliverable, Task, Time, secrets};
 use store::Tx;
 use tokio::sync::watch;
 
 use crate::Worker;
 use crate::ending::Ending;
-use crate::journal::{Entry, Opening, Step, Transcript};
+use crate::journal::{Entry, Opening, Step, Transcript, Words};
 use crate::tools::Done;
 
 const MOST_NONSENSE: usize = 4;
@@ -32,6 +33,11 @@ pub struct Agent<'a> {
 impl Agent<'_> {
     /// Works until the task has ended or waits.
     pub async fn run(&mut self) -> Result<()> {
+        if self.task.mandate.delivers == Deliverable::Answer && !self.has_readers().await? {
+            return self
+                .end(&Ending::GaveUp("whoever wondered may not read the repository".to_owned()))
+                .await;
+        }
         loop {
             if let Some(call) = self.transcript.pending.front().cloned() {
                 let done = self.use_tool(&call).await?;
@@ -39,7 +45,8 @@ impl Agent<'_> {
                 match done {
                     Done::Result(text, mark) => self.record(Step::Result { text, mark }).await?,
                     Done::End(ending) if self.try_to_end(&ending).await? => return Ok(()),
-                    Done::End(_) => {}
+                    Done::Wait(approval) if self.wait_for(&approval).await? => return Ok(()),
+                    Done::End(_) | Done::Wait(_) => {}
                 }
                 continue;
             }
@@ -93,7 +100,12 @@ impl Agent<'_> {
     }
 
     /// If the transaction then fails, the agent is dropped with the error, and rebuilt from SQL.
-    pub async fn append(&mut self, tx: &mut Tx, step: Step) -> Result<()> {
+    pub async fn append(&mut self, tx: &mut Tx, mut step: Step) -> Result<()> {
+        if let Step::Result { text, .. } | Step::Heard(Words { text, .. }) = &mut step
+            && let Cow::Owned(masked) = secrets::mask(text)
+        {
+            *text = masked;
+        }
         let entry = Entry {
             step,
             took_ms: std::mem::replace(&mut self.last_step, Instant::now()).elapsed().as_millis() as u64,

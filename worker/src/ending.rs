@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use policies::attention;
 use policies::phrases::{self, Phrase};
-use protocol::text::{clip, one_line};
-use protocol::{Body, Delivery, Heard, Kind, Listener, Notice, Outcome, PullRequest, Task, Time};
+use policies::{attention, orders};
+use protocol::text::{clip, fenced, one_line};
+use protocol::{
+    Approval, Body, Deliverable, Delivery, Heard, Kind, Listener, Notice, Outcome, PullRequest, Task, Time,
+};
 use store::Tx;
 
 use crate::agent::Agent;
@@ -14,6 +16,7 @@ use crate::journal::{Mark, Step, Transcript};
 
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(7 * 86_400);
 const WAIT_FOR_REVIEW: Duration = Duration::from_secs(30 * 86_400);
+const LONGEST_SHOWN_ACTION: usize = 1000;
 const LONGEST_NOTICE: usize = 8000;
 const AFTER_SUBMIT: &str = "Proved, and handed over as a pull request. Any feedback follows. To act on it, change the checkout, \
     which still holds your change, and submit again, describing the whole change. To reply, answer. If it needs neither, give_up: \
@@ -84,6 +87,40 @@ impl Agent<'_> {
         listeners
     }
 
+    /// An answer is the result of a task whose policy is to answer.
+    pub fn kind_for(&self, kind: Kind, to: &Listener) -> Kind {
+        let unasked = kind == Kind::Answer && !to.asked && self.task.mandate.delivers == Deliverable::Answer;
+        if unasked { Kind::Result } else { kind }
+    }
+
+    /// The model has read the repository and every thread, so its words go only where all of those may.
+    fn may_quote(&self, to: &Listener) -> bool {
+        self.transcript.may_reach(&to.audience)
+            && to.reads(&self.task.mandate.repo, &self.opening.head.audience)
+    }
+
+    pub async fn has_readers(&self) -> Result<bool> {
+        let events = self.worker.store.read().await?.events_of(&self.task.id).await?;
+        Ok(Listener::of_task(self.task, &events).iter().any(|to| self.may_quote(to)))
+    }
+
+    pub async fn put_to_askers(&self, tx: &mut Tx, approval: &Approval) -> Result<()> {
+        let ask = |to: &Listener| {
+            let whole = self.may_quote(to) && approval.action.len() <= LONGEST_SHOWN_ACTION;
+            let (text, options) =
+                orders::question(to.language, approval, whole.then(|| fenced(&approval.action)).as_deref());
+            Notice::new(
+                &approval.hash,
+                Some(&self.task.id),
+                to,
+                Kind::Question,
+                Body::Message { text, link: None, options },
+            )
+        };
+        let events = tx.events_of(&self.task.id).await?;
+        queue(tx, self.listeners(&events, Kind::Question).iter().map(ask).collect()).await
+    }
+
     async fn write(&mut self, tx: &mut Tx, ending: &Ending) -> Result<()> {
         let (task, now) = (self.task, Time::now());
         let events = tx.events_of(&task.id).await?;
@@ -93,7 +130,13 @@ impl Agent<'_> {
             _ => Kind::Failure,
         };
         let listeners = self.listeners(&events, kind);
-        queue(tx, listeners.iter().filter_map(|to| self.notice(ending, kind, to)).collect()).await?;
+        let notices = listeners.iter().filter_map(|to| self.notice(ending, self.kind_for(kind, to), to));
+        let (held, free) =
+            notices.partition::<Vec<_>, _>(|notice| task.mandate.held && notice.kind == Kind::Result);
+        queue(tx, free).await?;
+        for notice in &held {
+            tx.insert_notice(notice, Delivery::Held, now).await?;
+        }
         let published = self.transcript.published.clone();
         match (ending, published) {
             (Ending::WaitsOn, Some(_)) => tx.wait(&task.lease(), now + WAIT_FOR_REVIEW, now).await,
@@ -121,12 +164,7 @@ impl Agent<'_> {
             Ending::Proved { held, .. } => return held.then(|| Phrase::Held.notice(id, to)),
             Ending::Failed(_, phrase) => return Some(phrase.notice(id, to)),
             Ending::Expired | Ending::WaitsOn => return None,
-            // The model has read the repository and every thread, so its words go only where all of those may.
-            _ if !transcript.may_reach(&to.audience)
-                || !to.reads(&self.task.mandate.repo, &self.opening.head.audience) =>
-            {
-                return Some(Phrase::NotForHere.notice(id, to));
-            }
+            _ if !self.may_quote(to) => return Some(Phrase::NotForHere.notice(id, to)),
             Ending::Asks { question, options } => (question.clone(), options.clone()),
             Ending::Answered(text) if !transcript.edited => (text.clone(), Vec::new()),
             Ending::Answered(text) | Ending::GaveUp(text) => {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use llm::{Picture, Role};
 use protocol::text::{clip, fenced, one_line};
 use protocol::workspace::Action;
-use protocol::{Authority, Failure, Fate, Heard, Stage, Time, Verdict};
+use protocol::{Authority, Blob, Failure, Fate, Heard, Stage, Time, Verdict, secrets};
 
 use crate::agent::Agent;
 use crate::journal::{Step, Words};
@@ -75,6 +75,10 @@ impl Agent<'_> {
             {
                 words.pictures.push(Picture { media_type: (*media_type).clone(), base64: content.base64() });
             }
+            let content = String::from_utf8(content.0).map_or_else(
+                |binary| Blob(binary.into_bytes()),
+                |text| secrets::mask(&text).into_owned().into(),
+            );
             let path = format!("/tmp/attachments/{}-{number}-{}", heard.seq, file.name);
             match self.act(Action::Write { path: path.clone(), content }).await {
                 Ok(_) => writeln!(words.text, "Attached: {path} ({} bytes)", file.size)?,

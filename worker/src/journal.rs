@@ -38,6 +38,11 @@ pub enum Step {
         tree: String,
     },
     Reply(Reply),
+    /// The oldest call that has no result waits for an approver.
+    Awaits {
+        hash: String,
+    },
+    Approved,
     /// Of the oldest call that has none.
     Result {
         text: String,
@@ -89,6 +94,10 @@ pub struct Transcript {
     pub messages: Vec<Message>,
     /// Calls without a result.
     pub pending: VecDeque<ToolCall>,
+    /// How many calls have had their result.
+    pub calls: u64,
+    /// The hash of the first pending call if it needs an approver, and whether one has allowed it.
+    pub approval: Option<(String, bool)>,
     pub steps: u64,
     pub time: Duration,
     pub tokens: u64,
@@ -146,6 +155,8 @@ impl Transcript {
                 self.say(text);
                 self.messages.extend(pictures.into_iter().map(Message::Picture));
             }
+            Step::Awaits { hash } => self.approval = Some((hash, false)),
+            Step::Approved => self.approval.iter_mut().for_each(|(_, allowed)| *allowed = true),
             Step::Reminder { text } => {
                 self.nonsense += 1;
                 self.say(text);
@@ -157,6 +168,7 @@ impl Transcript {
                 self.messages.push(Message::Assistant(reply));
             }
             Step::Result { text, mark } => {
+                (self.calls, self.approval) = (self.calls + 1, None);
                 self.refusals += usize::from(mark == Some(Mark::Refusal));
                 self.awaits_answer |= mark == Some(Mark::Question);
                 self.nonsense = if mark == Some(Mark::Nonsense) { self.nonsense + 1 } else { 0 };

@@ -66,7 +66,7 @@ impl Worker {
         }
         transcript.tokens = self.store.read().await?.spent_by(&task.id).await?.tokens();
         let time_left = task.mandate.budget.time.saturating_sub(transcript.time);
-        let resumed = !transcript.awaits_answer;
+        let resumed = !transcript.awaits_answer && !matches!(transcript.approval, Some((_, false)));
         let mut agent =
             Agent { worker: self, task, opening, transcript, nudged, resumed, last_step: Instant::now() };
         if agent.transcript.steps == 0 {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod ending;
+mod gate;
 mod hearing;
 mod journal;
 mod lease;
@@ -25,6 +26,7 @@ pub struct Worker {
     pub bus: Bus,
     pub llm: Llm,
     pub repos: Vec<Repo>,
+    pub guards: Vec<policies::gate::Guard>,
     pub tasks_at_once: usize,
     pub shutdown: CancellationToken,
 }

@@ -1,18 +1,20 @@
 //! The model's tools. Their descriptions are in `prompts/tools.json`.
 
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use llm::ToolCall;
-use policies::{attention, phrases};
+use policies::{attention, gate, phrases};
 use protocol::text::one_line;
-use protocol::workspace::{Act, Acted, Action};
-use protocol::{Failure, Kind};
+use protocol::workspace::{Act, Acted, Action, CHECKOUT};
+use protocol::{Approval, Failure, Kind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::agent::Agent;
 use crate::ending::Ending;
+use crate::gate::denied;
 use crate::journal::Mark;
 
 /// How long a command keeps the model waiting, unless a message comes first.
@@ -37,6 +39,38 @@ enum Use {
 pub enum Done {
     Result(String, Option<Mark>),
     End(Ending),
+    /// For an approver.
+    Wait(Approval),
+}
+
+impl Use {
+    /// What the gate reads: its text, and its file. A change is gated once it is proved.
+    fn gated(&self) -> Option<(String, Option<String>)> {
+        let file = |path: &str| Some(in_checkout(path));
+        match self {
+            Self::Bash { command: text } | Self::Answer { text } => Some((text.clone(), None)),
+            Self::Read { path, .. } => Some((String::new(), file(path))),
+            Self::Write { path, content } => Some((content.clone(), file(path))),
+            Self::Edit { path, old, new } => Some((format!("{old}\n→\n{new}"), file(path))),
+            Self::Ask { question, options } => Some((
+                options.iter().flatten().fold(question.clone(), |text, option| text + "\n" + option),
+                None,
+            )),
+            Self::Wait { .. } | Self::Submit { .. } | Self::GiveUp { .. } => None,
+        }
+    }
+}
+
+/// One spelling for each path, so that a guard knows it.
+fn in_checkout(path: &str) -> String {
+    let mut whole = PathBuf::new();
+    for part in Path::new(CHECKOUT).join(path).components() {
+        match part {
+            Component::ParentDir => drop(whole.pop()),
+            part => whole.push(part),
+        }
+    }
+    whole.strip_prefix(CHECKOUT).unwrap_or(&whole).to_string_lossy().into_owned()
 }
 
 impl Agent<'_> {
@@ -56,25 +90,42 @@ impl Agent<'_> {
         }
         let parsed = serde_json::from_str(&call.arguments)
             .and_then(|arguments: Value| serde_json::from_value(json!({&call.name: arguments})));
-        let action = match parsed {
+        let parsed: Use = match parsed {
+            Ok(parsed) => parsed,
             Err(error) => return nonsense(format!("Not run: {error}")),
-            Ok(Use::Bash { .. } | Use::Edit { .. }) if self.resumed => {
+        };
+        if let Some(why) = gate::by_mandate(&self.task.mandate, &call.name) {
+            return Ok(denied(why));
+        }
+        if let Some((text, path)) = parsed.gated()
+            && let Some(stopped) =
+                self.gate(&gate::Action { tool: &call.name, text: &text, paths: path.as_slice() }).await?
+        {
+            return Ok(stopped);
+        }
+        let action = match parsed {
+            Use::Bash { .. } | Use::Edit { .. } if self.resumed => {
                 return Ok(Done::Result(
                     "Interrupted by a restart: this may or may not have run. Check before you repeat it."
                         .to_owned(),
                     None,
                 ));
             }
-            Ok(Use::Bash { command }) => Action::Start { job: self.transcript.steps, command },
-            Ok(Use::Wait { job, kill: Some(true) }) => Action::Kill { job },
-            Ok(Use::Wait { job, .. }) => Action::Wait { job },
-            Ok(Use::Read { path, from_line, lines }) => {
+            Use::Bash { command } => Action::Start { job: self.transcript.steps, command },
+            Use::Wait { job, kill: Some(true) } => Action::Kill { job },
+            Use::Wait { job, .. } => Action::Wait { job },
+            Use::Read { path, from_line, lines } => {
                 Action::Read { path, from_line: from_line.unwrap_or(1), lines: lines.unwrap_or(LINES_READ) }
             }
-            Ok(Use::Write { path, content }) => Action::Write { path, content: content.into() },
-            Ok(Use::Edit { path, old, new }) => Action::Edit { path, old, new },
-            Ok(Use::Submit { title, cause }) => return self.submit(title, cause).await,
-            Ok(Use::Ask { question, options }) => {
+            Use::Write { path, content } => Action::Write { path, content: content.into() },
+            Use::Edit { path, old, new } => Action::Edit { path, old, new },
+            Use::Submit { title, cause } => {
+                return match self.submit(title, cause).await? {
+                    Done::End(Ending::Proved { change, held }) => self.gate_change(change, held).await,
+                    done => Ok(done),
+                };
+            }
+            Use::Ask { question, options } => {
                 let options = options
                     .iter()
                     .flatten()
@@ -86,10 +137,10 @@ impl Agent<'_> {
                     .speak(Kind::Question, question, |question| Ending::Asks { question, options })
                     .await;
             }
-            Ok(Use::Answer { text }) => {
+            Use::Answer { text } => {
                 return self.speak(Kind::Answer, text, Ending::Answered).await;
             }
-            Ok(Use::GiveUp { reason }) => return Ok(Done::End(Ending::GaveUp(reason))),
+            Use::GiveUp { reason } => return Ok(Done::End(Ending::GaveUp(reason))),
         };
         match self.act_and_wait(action).await {
             Ok(text) => Ok(Done::Result(text, None)),
@@ -120,14 +171,17 @@ impl Agent<'_> {
 
     async fn speak(&self, kind: Kind, text: String, ending: impl FnOnce(String) -> Ending) -> Result<Done> {
         let events = self.worker.store.read().await?.events_of(&self.task.id).await?;
-        let refusal =
-            if !self.listeners(&events, kind).iter().any(|listener| attention::allows(kind, listener)) {
-                "Not sent: nobody asked you, so nobody may be interrupted. Go on alone, or give_up."
-            } else if text.trim().is_empty() {
-                "Not sent: it is empty."
-            } else {
-                return Ok(Done::End(ending(text)));
-            };
+        let refusal = if !self
+            .listeners(&events, kind)
+            .iter()
+            .any(|listener| attention::allows(self.kind_for(kind, listener), listener))
+        {
+            "Not sent: nobody asked you, so nobody may be interrupted. Go on alone, or give_up."
+        } else if text.trim().is_empty() {
+            "Not sent: it is empty."
+        } else {
+            return Ok(Done::End(ending(text)));
+        };
         Ok(Done::Result(refusal.to_owned(), Some(Mark::Nonsense)))
     }
 }

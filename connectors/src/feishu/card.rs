@@ -90,7 +90,7 @@ impl Feishu {
         };
         // A card can be forwarded, and whoever sees it elsewhere is not a member by that.
         if text_at(click, "/context/open_chat_id") != asked.place
-            || !self.people.is_member(&asked.place, clicker)
+            || !(self.people.is_member(&asked.place, clicker) || self.inlet.knows(clicker).await?)
         {
             return Ok(toast(
                 "error",

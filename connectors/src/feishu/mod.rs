@@ -149,7 +149,8 @@ impl Connector for Feishu {
     }
 
     async fn is_member(&self, chat: &str, author: &str) -> Result<bool, Failure> {
-        Ok(self.people.is_member(chat, author))
+        Ok(self.people.is_member(chat, author)
+            || self.inlet.knows(author).await.map_err(Failure::unavailable)?)
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {

@@ -69,6 +69,9 @@ impl Feishu {
 
     async fn incoming(&self, said: &Said, direct: bool, content: Content) -> Result<Incoming> {
         let mut event = Event { text: content.text, ..self.event(said, direct) };
+        if direct && event.trust != Trust::Member && self.inlet.knows(&event.author).await? {
+            (event.trust, event.audience) = (Trust::Member, protocol::Audience::Person(event.author.clone()));
+        }
         let mut lacking = Lacking {
             resources: content.resources,
             bundle: said.kind == BUNDLE,

@@ -168,7 +168,8 @@ impl Connector for GitHub {
     }
 
     async fn is_member(&self, repo: &str, login: &str) -> Result<bool, Failure> {
-        self.may_write(repo, login).await
+        Ok(self.inlet.knows(login).await.map_err(Failure::unavailable)?
+            || self.may_write(repo, login).await?)
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {

@@ -80,7 +80,7 @@ impl Event {
 
     /// Names its author among all sources.
     pub fn account(&self) -> String {
-        format!("{}:{}", self.address().source, self.author.to_lowercase())
+        self.address().source.account(&self.author)
     }
 
     /// Where an answer to this event goes.
@@ -138,6 +138,12 @@ pub enum Source {
     Mail,
     #[default]
     Web,
+}
+
+impl Source {
+    pub fn account(self, author: &str) -> String {
+        format!("{self}:{}", author.to_lowercase())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The words that cross a boundary between Tomte's parts. Nothing here does I/O.
 
+mod approval;
 mod event;
 mod ids;
 mod notice;
@@ -13,6 +14,7 @@ mod time;
 mod work;
 pub mod workspace;
 
+pub use approval::{Approval, Person, Ruling};
 pub use event::{
     Address, Attachment, Audience, Event, Fate, Heard, Opening, Signal, Source, Stage, Trust, Verdict,
 };

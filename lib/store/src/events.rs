@@ -203,13 +203,15 @@ impl Db {
         all(select.bind(report).fetch_all(self.conn()).await?)
     }
 
-    /// The latest events at an anchor that no task has and no rule dropped, oldest first.
+    /// The latest events at an anchor that no task has and no rule dropped, oldest first. What was said to
+    /// Tomte stays with the router, since it may be an order.
     ///
     /// It scans the latest 20,000 events: an index would cost every webhook a scattered write.
     pub async fn unclaimed(&mut self, anchor: &str, limit: i64) -> Result<Vec<Heard>> {
         let select = query(
             "SELECT * FROM events WHERE seq > (SELECT MAX(seq) FROM events) - 20000 AND follows = $1 AND task IS NULL
-             AND stage <> 'complete' AND (verdict IS NULL OR verdict IN ('ignored', 'observed', 'unavailable')) ORDER BY seq DESC LIMIT $2",
+             AND stage <> 'complete' AND (stage <> 'router' OR policy IS NOT NULL)
+             AND (verdict IS NULL OR verdict IN ('ignored', 'observed', 'unavailable')) ORDER BY seq DESC LIMIT $2",
         );
         let mut events = all(select.bind(text(anchor)).bind(limit).fetch_all(self.conn()).await?)?;
         events.reverse();

@@ -3,6 +3,7 @@
 //! Reads are methods of [`Db`], writes are methods of [`Tx`]. Write transactions run one at a
 //! time on both databases, so what a transaction reads still holds when it commits.
 
+mod approvals;
 mod events;
 mod notices;
 mod open;
@@ -25,6 +26,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
 use tokio::sync::Notify;
 
+pub use approvals::{Awaited, Stale};
 pub use events::*;
 pub use notices::*;
 pub use policies::*;
