@@ -11,7 +11,14 @@ use serde_json::Value;
 use crate::config::Config;
 use crate::data_dir;
 
-const NOT_RUNNING: &str = "Tomte is not running here; start it with `tomte run`";
+#[derive(Debug)]
+pub struct NotRunning;
+
+impl std::fmt::Display for NotRunning {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Tomte is not running here; start it with `tomte run`")
+    }
+}
 
 pub struct Client {
     http: reqwest::Client,
@@ -24,7 +31,7 @@ impl Client {
         let bound = std::fs::read_to_string(config.data_dir.join(data_dir::ADDRESS))
             .ok()
             .and_then(|address| address.parse().ok());
-        Self::new(bound.unwrap_or(config.listen), data_dir::token(&config.data_dir).context(NOT_RUNNING)?)
+        Self::new(bound.unwrap_or(config.listen), data_dir::token(&config.data_dir).context(NotRunning)?)
     }
 
     pub fn new(mut address: SocketAddr, token: Secret) -> Result<Self> {
@@ -89,7 +96,7 @@ impl Client {
             request = request.json(body);
         }
         let response = match request.send().await {
-            Err(error) if error.is_connect() => bail!(NOT_RUNNING),
+            Err(error) if error.is_connect() => bail!(NotRunning),
             response => response?,
         };
         let status = response.status();

@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::client::Client;
-use crate::commands::{listings, prove, run, say, task};
+use crate::commands::{listings, policies, prove, run, say, task, why};
 use crate::config::Config;
 
 /// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
@@ -46,7 +46,14 @@ enum Command {
     Say(say::Args),
     /// List what Tomte heard, each with its verdict
     Events,
-    /// Show each connector's health and last event; fails if one is failing
+    /// Explain what became of an event, or make an example of a wrong verdict
+    Why(why::Args),
+    /// List the policies, test them, or replay events under them
+    Policies {
+        #[command(subcommand)]
+        command: Option<policies::Command>,
+    },
+    /// Show each connector's health and last event; fails if one is failing, or a policy's file is broken
     Status,
     /// List tasks
     Tasks,
@@ -99,6 +106,8 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Run => run::run(config().await?).await?,
         Command::Say(args) => say::run(&client().await?, args, json).await?,
         Command::Events => listings::events(&client().await?, json).await?,
+        Command::Why(args) => why::run(&config().await?, args, json).await?,
+        Command::Policies { command } => policies::run(&config().await?, command, json).await?,
         Command::Status => listings::status(&client().await?, json).await?,
         Command::Tasks => listings::tasks(&client().await?, json).await?,
         Command::Task(command) => task::run(&client().await?, command, json).await?,

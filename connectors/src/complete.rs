@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
-use policies::Policy;
 use protocol::{Failure, Heard, Queue, Stage, Time, Verdict};
 use store::Store;
 use tokio::sync::Notify;
@@ -20,7 +19,7 @@ pub struct Completer {
     pub store: Store,
     pub llm: Llm,
     pub sources: Sources,
-    pub policies: Vec<Policy>,
+    pub policies: policies::Current,
     pub overheard: Arc<Notify>,
 }
 
@@ -55,7 +54,8 @@ impl Completer {
             }
         }
         let subscribers = tx.subscribers(heard.event.follows().as_slice()).await?;
-        let fate = sorting::sort(&mut tx, &self.policies, &subscribers, &mut heard.event, now).await?;
+        let fate =
+            sorting::sort(&mut tx, &self.policies.get(), &subscribers, &mut heard.event, true, now).await?;
         if fate.verdict == Some(Verdict::Dropped) {
             sorting::keep_only_key(&mut heard.event);
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
-use policies::Policy;
+use policies::{Current, Policy, rule_filter};
 use protocol::{Blob, Event, Fate, Stage, Time, Verdict};
 use store::Store;
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -21,6 +21,7 @@ const BATCH: usize = 64;
 #[derive(Clone)]
 pub struct Intake {
     queue: mpsc::Sender<Waiting>,
+    policies: Current,
     /// Rung when something is stored for the model filter.
     pub overheard: Arc<Notify>,
 }
@@ -81,14 +82,14 @@ impl From<anyhow::Error> for NotStored {
 
 impl Intake {
     /// The future stores what the intake is given.
-    pub fn new(store: Store, policies: Vec<Policy>) -> (Self, impl Future<Output = ()>) {
+    pub fn new(store: Store, policies: Current) -> (Self, impl Future<Output = ()>) {
         let (queue, mut waiting) = mpsc::channel(MOST_WAITING);
-        let intake = Self { queue, overheard: Arc::default() };
+        let intake = Self { queue, policies: policies.clone(), overheard: Arc::default() };
         let overheard = intake.overheard.clone();
         (intake, async move {
             let mut batch = Vec::new();
             while waiting.recv_many(&mut batch, BATCH).await > 0 {
-                match store_batch(&store, &policies, &mut batch, &overheard).await {
+                match store_batch(&store, &policies.get(), &mut batch, &overheard).await {
                     Ok(seqs) => {
                         for (one, seq) in batch.drain(..).zip(seqs) {
                             one.stored.send(seq.is_some()).ok();
@@ -100,6 +101,11 @@ impl Intake {
                 }
             }
         })
+    }
+
+    /// Whether some policy's rules may let this event through.
+    pub fn wants(&self, event: &Event) -> bool {
+        rule_filter::dropping_rule_so_far(&self.policies.get(), event, false).is_none()
     }
 
     /// Returns once the event is on disk, and says whether it was new.
@@ -126,13 +132,12 @@ async fn store_batch(
     let mut rows = Vec::new();
     for Waiting { event, contents, arrival, .. } in batch {
         let has_picture = event.attachments.iter().any(|file| file.image.is_some());
+        let whole = *arrival != Arrival::Incomplete && !has_picture;
         let fate = match arrival {
             Arrival::Own => Fate::done(Verdict::Dropped, "Tomte's own"),
             Arrival::Unreadable(why) => Fate::done(Verdict::Unreadable, why.as_str()),
-            _ => match sorting::sort(&mut tx, policies, &subscribers, event, now).await? {
-                fate if fate.stage != Stage::Done && (*arrival == Arrival::Incomplete || has_picture) => {
-                    Fate::at(Stage::Complete)
-                }
+            _ => match sorting::sort(&mut tx, policies, &subscribers, event, whole, now).await? {
+                fate if fate.stage != Stage::Done && !whole => Fate::at(Stage::Complete),
                 fate => fate,
             },
         };

@@ -11,6 +11,7 @@ mod inlet;
 mod intake;
 pub mod mail;
 mod publish;
+mod reload;
 mod remote;
 mod repos;
 mod sender;
@@ -32,11 +33,13 @@ use store::Store;
 
 pub use connector::{Routes, Secrets};
 pub use repos::Origin;
+pub use web::{LARGEST_POSTED, posted_event};
 
 use crate::connector::Connector;
 use crate::health::Health;
 use crate::inlet::Inlet;
 use crate::intake::Intake;
+use crate::reload::Reloader;
 use crate::repos::Repos;
 
 type Sources = Arc<HashMap<Source, Arc<dyn Connector>>>;
@@ -71,7 +74,7 @@ impl Connectors<'_> {
             dir,
             origins,
             policies: current,
-            policies_dir: _,
+            policies_dir,
             attention,
             window,
             budget,
@@ -81,8 +84,8 @@ impl Connectors<'_> {
             mail,
         } = self;
         let names: Vec<String> = origins.iter().map(|origin| origin.name.clone()).collect();
-        let policies = current.get().to_vec();
-        let (intake, store_events) = Intake::new(store.clone(), policies.clone());
+        let reloader = Reloader::start(store.clone(), current.clone(), policies_dir).await?;
+        let (intake, store_events) = Intake::new(store.clone(), current.clone());
         let health = Health::default();
         let inlet =
             |source| Inlet { source, intake: intake.clone(), store: store.clone(), health: health.clone() };
@@ -106,7 +109,8 @@ impl Connectors<'_> {
             repos: names.clone(),
             budget,
         });
-        let mut routes = Routes { api: web.merge(health.clone().routes()), ..Routes::default() };
+        let mut routes =
+            Routes { api: web.merge(health.clone().routes()).merge(reloader.routes()), ..Routes::default() };
         for (&source, connector) in sources.iter() {
             health.register(source, store.read().await?.last_heard(source).await?);
             let Routes { hooks, api } = connector.clone().routes();
@@ -117,10 +121,16 @@ impl Connectors<'_> {
         let listen = futures::future::join_all(
             sources.values().map(|connector| connector.clone().listen()).collect::<Vec<_>>(),
         );
-        let gather = gather::run(store.clone(), llm.clone(), current, names, window, overheard.clone());
-        let complete =
-            complete::Completer { store: store.clone(), llm, sources: sources.clone(), policies, overheard }
-                .run(bus.clone());
+        let gather =
+            gather::run(store.clone(), llm.clone(), current.clone(), names, window, overheard.clone());
+        let complete = complete::Completer {
+            store: store.clone(),
+            llm,
+            sources: sources.clone(),
+            policies: current,
+            overheard,
+        }
+        .run(bus.clone());
         let send =
             sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
@@ -135,7 +145,17 @@ impl Connectors<'_> {
         });
         let members = members.await?;
         Ok((routes, async {
-            tokio::join!(store_events, listen, complete, gather, send, fetch, bundle, members);
+            tokio::join!(
+                store_events,
+                listen,
+                complete,
+                gather,
+                send,
+                fetch,
+                bundle,
+                members,
+                reloader.run()
+            );
         }))
     }
 }

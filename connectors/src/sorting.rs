@@ -11,12 +11,14 @@ use store::Tx;
 /// A task stops hearing bots after this many of their messages with no person's between.
 const MOST_BOT_TURNS: usize = 3;
 
-/// A signal takes effect here, in the transaction that stores it.
+/// A signal takes effect here, in the transaction that stores it. Unless `whole`, the event is sorted
+/// again once it is completed.
 pub async fn sort(
     tx: &mut Tx,
     policies: &[Policy],
     subscribers: &HashMap<String, Task>,
     event: &mut Event,
+    whole: bool,
     now: Time,
 ) -> Result<Fate> {
     let task =
@@ -35,6 +37,9 @@ pub async fn sort(
             Fate { task: Some(task.id.clone()), ..Fate::done(Verdict::Delivered, reason) }
         }
         (Some(_), _) => Fate::done(Verdict::Dropped, "not Tomte's pull request"),
+        (None, Some(task)) if event.added_label.is_some() => {
+            Fate::done(Verdict::Dropped, format!("task {} has this issue already", task.id))
+        }
         (None, _) if Order::of(event).is_some() => Fate::at(Stage::Router),
         (None, Some(task)) if event.bot && bot_turns(&tx.events_of(&task.id).await?) >= MOST_BOT_TURNS => {
             Fate::done(
@@ -45,7 +50,7 @@ pub async fn sort(
         (None, Some(task)) if !event.text.trim().is_empty() || !event.attachments.is_empty() => {
             Fate::delivered(&task.id)
         }
-        (None, _) => match rule_filter::dropping_rule(policies, event) {
+        (None, _) => match rule_filter::dropping_rule_so_far(policies, event, whole) {
             Some(rule) => Fate::done(Verdict::Dropped, rule),
             None => Fate::at(if event.addressed { Stage::Router } else { Stage::Filter }),
         },

@@ -16,7 +16,7 @@ use store::Store;
 
 use crate::intake::{Intake, NotStored};
 
-const LARGEST_BODY: usize = 1 << 20;
+pub const LARGEST_POSTED: usize = 1 << 20;
 const LONGEST_NAME: usize = 500;
 const MOST_QUEUED: i64 = 1000;
 
@@ -31,7 +31,7 @@ pub fn routes(web: Web) -> Router {
     Router::new()
         .route("/api/v1/events", post(post_event))
         .route("/api/v1/tasks", post(post_task))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(DefaultBodyLimit::max(LARGEST_POSTED))
         .with_state(Arc::new(web))
 }
 
@@ -55,9 +55,20 @@ struct Wanted {
     repo: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
 enum Refusal {
+    #[error("{1}")]
     Invalid(StatusCode, String),
-    NotStored(NotStored),
+    #[error(transparent)]
+    NotStored(#[from] NotStored),
+}
+
+/// Reads one line of a file as the API would read a body.
+pub fn posted_event(line: &[u8]) -> anyhow::Result<Event> {
+    anyhow::ensure!(line.len() <= LARGEST_POSTED, "an event may have at most {} MiB", LARGEST_POSTED >> 20);
+    let event = parse(line.trim_ascii_end()).and_then(Posted::into_event);
+    // The parser knows only this line, so its count of lines would mislead.
+    event.map_err(|why| anyhow::anyhow!(why.to_string().replace(" at line 1 column ", " at column ")))
 }
 
 async fn post_event(State(web): State<Arc<Web>>, body: Bytes) -> Result<Response, Refusal> {
@@ -155,12 +166,6 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
 
 fn invalid(why: impl Into<String>) -> Refusal {
     Refusal::Invalid(StatusCode::UNPROCESSABLE_ENTITY, why.into())
-}
-
-impl From<NotStored> for Refusal {
-    fn from(cause: NotStored) -> Self {
-        Self::NotStored(cause)
-    }
 }
 
 impl IntoResponse for Refusal {

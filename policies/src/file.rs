@@ -1,14 +1,21 @@
 //! A policy: a Markdown file with rules in its front matter and the rest in prose.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
 use protocol::{Deliverable, ProofKind, Source};
 use serde::Deserialize;
 
+use crate::examples::{self, Example};
+use crate::rate::Rate;
+use crate::rules::{Name, Pattern, Rules};
+
 /// Each built-in policy's name and text.
-pub const BUILT_IN: &[(&str, &str)] = &[("fix-bugs", include_str!("../fix-bugs.md"))];
-const LARGEST: usize = 64 << 10;
+pub const BUILT_IN: &[(&str, &str)] = &[
+    ("fix-bugs", include_str!("../fix-bugs.md")),
+    ("fix-ci", include_str!("../fix-ci.md")),
+    ("fix-wording", include_str!("../fix-wording.md")),
+    ("answer-questions", include_str!("../answer-questions.md")),
+];
+pub(crate) const LARGEST: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -18,11 +25,15 @@ pub struct Policy {
     pub mode: Mode,
     pub proof: ProofKind,
     pub delivers: Deliverable,
-    pub sources: Option<Vec<Source>>,
-    pub places: Option<Vec<String>>,
+    /// An event must fit all of these rules,
+    pub only: Rules,
+    /// and none of these.
+    pub except: Rules,
     pub bots: bool,
+    pub rate: Rate,
     pub when: String,
     pub instructions: String,
+    pub examples: Vec<Example>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
@@ -45,48 +56,75 @@ struct FrontMatter {
     proof: ProofKind,
     delivers: Deliverable,
     sources: Option<Vec<Source>>,
-    places: Option<Vec<String>>,
+    places: Option<Vec<Name>>,
+    senders: Option<Vec<Name>>,
+    labels: Option<Vec<Name>>,
+    patterns: Option<Vec<Pattern>>,
+    except: Rules,
     bots: Option<bool>,
+    rate: Rate,
 }
 
 pub fn built_in() -> Result<Vec<Policy>> {
     BUILT_IN.iter().map(|(name, text)| Policy::parse(name, text)).collect()
 }
 
-/// Every `.md` file in `dir` but a README, by name.
-pub fn load(dir: &Path) -> Result<Vec<Policy>> {
-    let mut policies = Vec::new();
-    for entry in dir.read_dir().with_context(|| format!("cannot read policies_dir {}", dir.display()))? {
-        let path = entry?.path();
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let markdown = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
-        if markdown && !name.starts_with('.') && !name.eq_ignore_ascii_case("readme") {
-            let read = || Policy::parse(&name, &std::fs::read_to_string(&path)?);
-            policies.push(read().with_context(|| path.display().to_string())?);
-        }
-    }
-    policies.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(policies)
-}
-
 impl Policy {
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        ensure!(text.len() <= LARGEST, "a policy may have at most {} KiB", LARGEST >> 10);
-        let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().map(str::trim_end).collect();
-        let (front, prose) = split(&lines)?;
-        let (when, instructions) = (section(prose, "When")?, section(prose, "Do")?);
+        check_size(text.len())?;
+        let lines = lines(text);
+        let (front, body) = split(&lines)?;
+        let (examples, prose) = examples::extract(body, lines.len() - body.len() + 1)?;
+        let FrontMatter {
+            mode,
+            proof,
+            delivers,
+            sources,
+            places,
+            senders,
+            labels,
+            patterns,
+            except,
+            bots,
+            rate,
+        } = front;
         Ok(Self {
             name: name.to_owned(),
             version: protocol::digest(lines.join("\n").trim())[..12].to_owned(),
-            mode: front.mode,
-            proof: front.proof,
-            delivers: front.delivers,
-            sources: front.sources,
-            places: front.places,
-            bots: front.bots.unwrap_or(true),
-            when,
-            instructions,
+            mode,
+            proof,
+            delivers,
+            only: Rules { sources, places, senders, labels, patterns },
+            except,
+            bots: bots.unwrap_or(true),
+            rate,
+            when: section(&prose, "When")?,
+            instructions: section(&prose, "Do")?,
+            examples,
         })
+    }
+}
+
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
+    ensure!(bytes <= LARGEST, "a policy may have at most {} KiB", LARGEST >> 10);
+    Ok(())
+}
+
+pub(crate) fn lines(text: &str) -> Vec<&str> {
+    text.trim_start_matches('\u{feff}').lines().map(str::trim_end).collect()
+}
+
+pub(crate) fn is_heading(line: &str, title: &str) -> bool {
+    line.strip_prefix("##").is_some_and(|rest| rest.trim().eq_ignore_ascii_case(title))
+}
+
+/// The parser would draw the file, which suits neither a log nor a table.
+fn on_one_line(error: &serde_saphyr::Error) -> anyhow::Error {
+    let text = error.without_snippet().to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    match error.location() {
+        Some(place) => anyhow::anyhow!("line {}: {cause}", place.line()),
+        None => anyhow::anyhow!("{text}"),
     }
 }
 
@@ -104,17 +142,17 @@ fn split<'a>(lines: &'a [&'a str]) -> Result<(FrontMatter, &'a [&'a str])> {
         start + 1 + length.with_context(|| format!("line {}: this `---` is never closed", start + 1))?;
     // Blank lines stand in for what is above, so that errors carry the file's own line numbers.
     let yaml = "\n".repeat(start + 1) + &lines[start + 1..end].join("\n");
-    let front: Option<FrontMatter> = serde_saphyr::from_str(&yaml)?;
+    let front: Option<FrontMatter> = serde_saphyr::from_str(&yaml).map_err(|error| on_one_line(&error))?;
     Ok((front.unwrap_or_default(), &lines[end + 1..]))
 }
 
 fn section(lines: &[&str], title: &str) -> Result<String> {
-    let is = |line: &str, title: &str| {
-        line.strip_prefix("##").is_some_and(|rest| rest.trim().eq_ignore_ascii_case(title))
-    };
-    let body = lines.iter().skip_while(|line| !is(line, title)).skip(1);
-    let text =
-        body.take_while(|line| !is(line, "When") && !is(line, "Do")).copied().collect::<Vec<_>>().join("\n");
+    let body = lines.iter().skip_while(|line| !is_heading(line, title)).skip(1);
+    let text = body
+        .take_while(|line| !is_heading(line, "When") && !is_heading(line, "Do"))
+        .copied()
+        .collect::<Vec<_>>()
+        .join("\n");
     ensure!(!text.trim().is_empty(), "it needs a `## {title}` section with some text");
     Ok(text.trim().to_owned())
 }
@@ -161,6 +199,24 @@ mod tests {
         assert!(error(&CLEAN.replace("act", "on")).contains("line 2"));
         assert_eq!(error("---\nmode: act\n## When"), "line 1: this `---` is never closed");
         assert_eq!(error("---\n---\n## When\na"), "it needs a `## Do` section with some text");
+        for (rule, cause) in [
+            ("patterns: [ok, '(a']", "unclosed group"),
+            ("patterns: ['\\w{999}']", "size limit"),
+            ("rate: 5", "like 5/day"),
+            ("rate: 5/year", "like 5/day"),
+            ("except: {mode: act}", "unknown field `mode`"),
+            ("labels: {a: b}", "sequence"),
+        ] {
+            let error = error(&CLEAN.replace("sources: [github, web]", rule));
+            assert!(
+                error.starts_with("line 3: ") && error.contains(cause) && !error.contains('\n'),
+                "{error}"
+            );
+        }
+        assert_eq!(
+            error(&format!("{CLEAN}## Examples\n- yes: a\n- maybe: b")),
+            "line 12: an example starts with `- yes:` or `- no:`"
+        );
         assert!(error(&CLEAN[4..]).starts_with("line 1: rules belong between"));
     }
 }

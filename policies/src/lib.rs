@@ -1,8 +1,11 @@
 //! What Tomte picks up, and when it may speak. Decisions only: no SQL and no NATS.
 
 pub mod attention;
+pub mod batching;
 mod current;
+pub mod examples;
 mod file;
+pub mod folder;
 pub mod gate;
 pub mod mandate;
 pub mod model_filter;
@@ -10,7 +13,14 @@ pub mod orders;
 pub mod people;
 pub mod phrases;
 pub mod privacy;
+mod rate;
+pub mod replay;
 pub mod rule_filter;
+mod rules;
+pub mod trial;
+pub mod why;
 
 pub use current::Current;
-pub use file::{BUILT_IN, Mode, Policy, built_in, load};
+pub use file::{BUILT_IN, Mode, Policy, built_in};
+pub use folder::load;
+pub use rate::Rate;

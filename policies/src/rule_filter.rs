@@ -2,19 +2,25 @@
 
 use protocol::Event;
 
+use crate::rules::{Name, Rules};
 use crate::{Mode, Policy};
 
 /// The rule that drops an event which no task follows, if there is one.
 pub fn dropping_rule(policies: &[Policy], event: &Event) -> Option<String> {
+    dropping_rule_so_far(policies, event, true)
+}
+
+/// Unless its text is `whole`, a pattern that is wanted may yet turn up in a log or a picture.
+pub fn dropping_rule_so_far(policies: &[Policy], event: &Event, whole: bool) -> Option<String> {
     if event.text.trim().is_empty() && event.attachments.is_empty() {
         return Some("empty".to_owned());
     }
     if event.addressed {
         return None;
     }
-    let rules =
-        policies.iter().map(|policy| Some(format!("{}: {}", policy.name, excluding_rule(policy, event)?)));
-    let rules: Vec<String> = rules.collect::<Option<_>>()?;
+    let rules = policies.iter().map(|policy| Some((&policy.name, first_against(policy, event, whole)?)));
+    let rules: Vec<_> = rules.collect::<Option<_>>()?;
+    let rules: Vec<_> = rules.iter().map(|(policy, rule)| format!("{policy}: {rule}")).collect();
     Some(if rules.is_empty() { "no policy".to_owned() } else { rules.join(", ") })
 }
 
@@ -22,22 +28,46 @@ pub fn listens(policy: &Policy, event: &Event) -> bool {
     excluding_rule(policy, event).is_none()
 }
 
-fn excluding_rule(policy: &Policy, event: &Event) -> Option<&'static str> {
+pub fn excluding_rule(policy: &Policy, event: &Event) -> Option<&'static str> {
+    first_against(policy, event, true)
+}
+
+/// The cheap rules come first.
+fn first_against(policy: &Policy, event: &Event, whole: bool) -> Option<&'static str> {
     if policy.mode == Mode::Off {
-        Some("mode")
-    } else if policy.sources.as_ref().is_some_and(|sources| !sources.contains(&event.source)) {
-        Some("sources")
-    } else if policy
-        .places
-        .as_ref()
-        .is_some_and(|places| !places.iter().any(|place| place.eq_ignore_ascii_case(&event.place)))
-    {
-        Some("places")
+        return Some("mode");
     } else if event.bot && !policy.bots {
-        Some("bots")
-    } else {
-        None
+        return Some("bots");
+    } else if event.added_label.as_ref().is_some_and(|added| any_is(&policy.only.labels, added) != Some(true))
+    {
+        return Some("labels");
     }
+    RULES.into_iter().find_map(|(only, except, fits)| {
+        if (whole || only != "patterns") && fits(&policy.only, event) == Some(false) {
+            Some(only)
+        } else {
+            (fits(&policy.except, event) == Some(true)).then_some(except)
+        }
+    })
+}
+
+/// Whether the event fits the rule; nothing, if the rule is left out.
+type Fits = fn(&Rules, &Event) -> Option<bool>;
+
+const RULES: [(&str, &str, Fits); 5] = [
+    ("sources", "except.sources", |rules, event| Some(rules.sources.as_ref()?.contains(&event.source))),
+    ("places", "except.places", |rules, event| any_is(&rules.places, &event.place)),
+    ("senders", "except.senders", |rules, event| any_is(&rules.senders, &event.author)),
+    ("labels", "except.labels", |rules, event| {
+        Some(rules.labels.as_ref()?.iter().any(|name| event.labels.iter().any(|label| name.matches(label))))
+    }),
+    ("patterns", "except.patterns", |rules, event| {
+        Some(rules.patterns.as_ref()?.iter().any(|pattern| pattern.matches(&event.text)))
+    }),
+];
+
+fn any_is(names: &Option<Vec<Name>>, name: &str) -> Option<bool> {
+    Some(names.as_ref()?.iter().any(|one| one.matches(name)))
 }
 
 #[cfg(test)]
@@ -58,6 +88,40 @@ mod tests {
         assert_eq!(check(&["sources: [github]", "bots: false"], &event).unwrap(), "p: sources, p: bots");
         assert_eq!(check(&["places: [dev]", "mode: off"], &event).unwrap(), "p: places, p: mode");
         assert_eq!(check(&[], &event).unwrap(), "no policy");
+    }
+
+    #[test]
+    fn every_rule_can_include_and_exclude() {
+        let event = Event {
+            text: "导出 Crashes".into(),
+            place: "acme/shop".into(),
+            author: "Renovate[bot]".into(),
+            labels: vec!["ui".into(), "Bug".into()],
+            ..Event::default()
+        };
+        for (rule, fits, other) in [
+            ("sources", "web", "mail"),
+            ("places", "acme/*", "acme"),
+            ("senders", "*[bot]", "renovate"),
+            ("labels", "bug", "bugs"),
+            ("patterns", "导出.*crash", "^crash"),
+        ] {
+            let check = |rules: String| check(&[&rules], &event);
+            assert_eq!(
+                check(format!("{rule}: ['{other}', '{fits}']\nexcept: {{{rule}: ['{other}']}}")),
+                None
+            );
+            assert_eq!(check(format!("{rule}: ['{other}']")), Some(format!("p: {rule}")));
+            assert_eq!(check(format!("except: {{{rule}: ['{fits}']}}")), Some(format!("p: except.{rule}")));
+        }
+    }
+
+    #[test]
+    fn an_added_label_is_only_for_a_policy_that_wants_it() {
+        let labels = vec!["bug".into(), "ui".into()];
+        let event = Event { text: "hi".into(), labels, added_label: Some("ui".into()), ..Event::default() };
+        assert_eq!(check(&["", "labels: [bug]"], &event).unwrap(), "p: labels, p: labels");
+        assert_eq!(check(&["labels: [UI]"], &event), None);
     }
 
     #[test]

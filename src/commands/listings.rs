@@ -6,18 +6,20 @@ use super::{print, print_json, text};
 use crate::client::Client;
 
 pub async fn events(client: &Client, json: bool) -> Result<()> {
-    let row = |[at, thread, author, verdict, text]: [&str; 5]| {
+    let row = |[id, at, thread, author, verdict, text]: [&str; 6]| {
         format!(
-            "{:<16}  {:<20}  {:<12}  {verdict:<11}  {}",
+            "{:<24}  {:<16}  {:<20}  {:<12}  {verdict:<11}  {}",
+            one_line(id, 500),
             minute(at),
             one_line(thread, 20),
             one_line(author, 12),
             one_line(text, 60)
         )
     };
-    table(client, "events", json, row(["TIME (UTC)", "THREAD", "AUTHOR", "VERDICT", "TEXT"]), |event| {
+    table(client, "events", json, row(["ID", "TIME (UTC)", "THREAD", "AUTHOR", "VERDICT", "TEXT"]), |event| {
         let shown = if event["verdict"] == "dropped" { &event["reason"] } else { &event["text"] };
         row([
+            text(&event["id"]),
             text(&event["at"]),
             text(&event["thread"]),
             text(&event["author"]),
@@ -65,7 +67,11 @@ pub async fn status(client: &Client, json: bool) -> Result<()> {
     .await?;
     let failing =
         client.all(&["connectors"], &[]).await?.iter().any(|connector| connector["health"] == "failing");
-    anyhow::ensure!(!failing, "a connector is failing");
+    let policies = client.all(&["policies"], &[]).await?;
+    let broken = policies.iter().filter_map(|policy| Some(one_line(policy["fault"].as_str()?, 500)));
+    let faults: Vec<_> =
+        failing.then(|| "a connector is failing".to_owned()).into_iter().chain(broken).collect();
+    anyhow::ensure!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())
 }
 
@@ -92,7 +98,7 @@ async fn table(
     header.map_or(Ok(()), |_| print(format!("No {name} yet.")))
 }
 
-fn minute(time: &str) -> String {
+pub fn minute(time: &str) -> String {
     time.get(..16)
         .filter(|_| time.ends_with('Z'))
         .map_or_else(|| time.to_owned(), |time| time.replace('T', " "))

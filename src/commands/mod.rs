@@ -1,10 +1,14 @@
 //! One file for each command, or family of commands.
 
 pub mod listings;
+mod offline;
+pub mod policies;
 pub mod prove;
+mod replay;
 pub mod run;
 pub mod say;
 pub mod task;
+pub mod why;
 
 use std::io::Write;
 

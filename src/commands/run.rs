@@ -16,10 +16,14 @@ pub async fn run(mut config: Config) -> Result<()> {
     if config.implied {
         config.repos = vec![detect::repo(&config.dir).await?];
     }
-    let policies = config.policies_dir.as_deref().map_or_else(policies::built_in, policies::load)?;
-    let mut service = Service::start(&config, policies::Current::new(policies.clone())).await?;
+    // A broken file may have a good version in the store, so the service itself reads the folder.
+    let policies = match &config.policies_dir {
+        Some(dir) => policies::folder::read(dir).map(|_| policies::Current::default())?,
+        None => policies::Current::new(policies::built_in()?),
+    };
+    let mut service = Service::start(&config, policies.clone()).await?;
     // The service goes on whether or not anyone reads this.
-    print(summary(&config, &service, &model, &policies)).ok();
+    print(summary(&config, &service, &model, &policies.get())).ok();
     let bus = service.bus.clone();
     let try_detected = async {
         for repo in config.repos.iter().filter(|_| config.implied) {

@@ -31,6 +31,16 @@ impl Kind {
 }
 
 impl GitHub {
+    /// The branch that Tomte works on counts as the default one.
+    pub(super) fn as_configured(&self, mut repo: Repository) -> Repository {
+        if let Some((_, branch)) =
+            self.branches.iter().find(|(name, _)| name.eq_ignore_ascii_case(&repo.full_name))
+        {
+            repo.default_branch = Some(branch.clone());
+        }
+        repo
+    }
+
     /// The open ones, then some that closed lately. A run's own list is empty for forks.
     pub(super) async fn pulls_for_ci(&self, repo: &str) -> Result<Vec<Issue>, Error> {
         let order = if self.is_gitea() { "recentupdate" } else { "updated&direction=desc" };
@@ -42,7 +52,7 @@ impl GitHub {
 }
 
 impl Reader<'_> {
-    /// Nothing, if the pull request has moved on or is closed.
+    /// Nothing, unless it ran on the default branch or on the present head of an open pull request.
     pub fn failure(&self, kind: Kind, run: &Run, pulls: &[Issue]) -> Option<Found> {
         let name_of = |repo: &Option<Repository>| repo.as_ref().map(|repo| repo.full_name.to_lowercase());
         let here = Some(self.repo.full_name.to_lowercase());
@@ -55,12 +65,10 @@ impl Reader<'_> {
         };
         let heads = || pulls.iter().filter_map(|pull| Some((pull, pull.head.as_ref()?)));
         let current = heads().find(|(pull, head)| pull.is_open() && head.sha == run.head_sha);
-        let outdated = heads().any(|(pull, head)| {
-            Some(&head.name) == branch
-                && name_of(&head.repo) == code_from
-                && (pull.is_open() || head.sha == run.head_sha)
-        });
-        if !kind.reports(run) || (current.is_none() && outdated) {
+        let on_default = branch.is_some() && branch == self.repo.default_branch.as_ref() && code_from == here;
+        // A branch that was just made from the default one has the same head, but the failure is not its own.
+        let current = current.filter(|(_, head)| !on_default || Some(&head.name) == branch);
+        if !kind.reports(run) || (current.is_none() && !on_default) {
             return None;
         }
         let attempt = run.run_attempt.unwrap_or(1);
@@ -73,10 +81,11 @@ impl Reader<'_> {
         let ours = current.map_or(code_from, |(_, head)| name_of(&head.repo)) == here;
         let mut event = Event {
             author: AUTHOR.to_owned(),
-            text: describe(run, current.map(|(_, head)| &head.name).or(branch)),
+            text: describe(run, current.map(|(_, head)| &head.name).or(branch), on_default),
             bot: true,
             trust: if ours { Trust::Member } else { Trust::Unknown },
             silent: current.is_none(),
+            labels: current.map(|(pull, _)| pull.labels()).unwrap_or_default(),
             opening: current.map(|(pull, _)| opening(pull)),
             ..self.event(id, thread, run.ended_at())
         };
@@ -88,13 +97,15 @@ impl Reader<'_> {
 }
 
 /// Another service's check has no log here, only the output that it chose to show.
-fn describe(run: &Run, branch: Option<&String>) -> String {
+fn describe(run: &Run, branch: Option<&String>, on_default: bool) -> String {
+    // Policies match these first words, so nothing that a workflow can name comes before them.
+    let failed = if on_default { "CI failed on the default branch" } else { "CI failed" };
     let name = one_line(run.name.as_deref().unwrap_or("a workflow"), 200);
     let branch = branch.map(|branch| format!(" of {}", one_line(branch, 200))).unwrap_or_default();
     let output =
         run.output.iter().flat_map(|output| [&output.title, &output.summary, &output.text]).flatten();
     let output = output.map(String::as_str).collect::<Vec<_>>().join("\n");
-    format!("CI failed: {name}, on commit {}{branch}.\n\n{}", run.head_sha.0, clip(&output, LONGEST_OUTPUT))
+    format!("{failed}: {name}, on commit {}{branch}.\n\n{}", run.head_sha.0, clip(&output, LONGEST_OUTPUT))
         .trim_end()
         .to_owned()
 }

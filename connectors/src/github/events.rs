@@ -52,6 +52,19 @@ impl Reader<'_> {
         found
     }
 
+    /// The issue once more, for a policy that wants this label. The words stay their author's.
+    pub fn labeled(&self, issue: &Issue, label: &str) -> Found {
+        let Found { event, own, .. } = self.opened(issue);
+        let event = Event {
+            id: format!("{}:labeled-{}", event.thread, &protocol::digest(label.to_lowercase())[..8]),
+            at: issue.post.updated_at.unwrap_or(event.at),
+            added_label: Some(label.to_owned()),
+            addressed: false,
+            ..event
+        };
+        Found { event, own, as_edit: None }
+    }
+
     pub fn comment(&self, issue: &Issue, comment: &Comment) -> Found {
         self.reply(issue, &comment.post, &format!("comment-{}", comment.id))
     }
@@ -151,6 +164,8 @@ impl Reader<'_> {
             text: text.to_owned(),
             addressed,
             bot,
+            labels: issue.labels(),
+            assignee: issue.assignee(),
             ..self.event(format!("{object}:{change}"), self.thread(issue), post.created_at)
         };
         complete::want_uploads(&mut event, uploads::of(post, self.site));

@@ -1,10 +1,16 @@
 //! Storing what was found once, however often and by whichever way it is seen.
 
+use std::time::Duration;
+
 use protocol::Time;
 
 use super::GitHub;
-use super::events::Found;
+use super::events::{Found, Reader};
+use super::objects::Issue;
 use crate::intake::NotStored;
+
+/// The webhooks of the labels that an issue is opened with can overtake its own by this much.
+const OVERTAKING: Duration = Duration::from_secs(60);
 
 /// Each of these says whether it stored something new.
 impl GitHub {
@@ -39,6 +45,25 @@ impl GitHub {
             None if found.event.at < start => Ok(false),
             None => self.hear_new(found).await,
         }
+    }
+
+    /// A label counts once for each issue, and not if the issue was first heard with it. One that
+    /// no policy wants leaves no trace, so it can still count under a later policy.
+    pub(super) async fn hear_labels(&self, reader: &Reader<'_>, issue: &Issue) -> Result<bool, NotStored> {
+        let mut new = false;
+        for label in issue.labels().iter().filter(|_| issue.is_open() && !issue.is_pull()) {
+            let found = reader.labeled(issue, label);
+            if !self.inlet.intake.wants(&found.event) || self.inlet.event(&found.event.id).await?.is_some() {
+                continue;
+            }
+            let opened = reader.opened(issue);
+            new |= match self.inlet.event(&opened.event.id).await? {
+                Some(first) if first.labels.contains(label) => false,
+                None if found.event.at.since(opened.event.at) < OVERTAKING => self.hear_new(opened).await?,
+                _ => self.hear_new(found).await?,
+            };
+        }
+        Ok(new)
     }
 
     /// `object` names it among its kind.

@@ -7,6 +7,7 @@ mod complete;
 mod deliveries;
 mod events;
 mod hearing;
+mod links;
 pub(crate) mod markdown;
 mod objects;
 mod payload;
@@ -35,6 +36,7 @@ use url::Url;
 use self::api::{Api, Credentials};
 use self::app::App;
 use self::deliveries::Deliveries;
+pub use self::links::event_id;
 use self::objects::Repository;
 use self::people::Login;
 use crate::connector::{Connector, Message, NotSent, Routes, Secrets};
@@ -112,6 +114,8 @@ pub(crate) struct GitHub {
     inlet: Inlet,
     /// The configured repositories that are on this host.
     repos: Vec<String>,
+    /// By repository, where the configuration names another than the host's default.
+    branches: Vec<(String, String)>,
     webhook_key: Option<hmac::Key>,
     deliveries: Deliveries,
     poll_interval: Duration,
@@ -138,6 +142,10 @@ pub(crate) fn connect(
         api: Api::new(settings.api_url.trim_end_matches('/'), settings.credentials(secrets)?)?,
         site: uploads::site_of(&api_url).context("github.api_url is not a web address")?,
         repos: hosted.map(|origin| origin.name.clone()).collect(),
+        branches: origins
+            .iter()
+            .filter_map(|origin| Some((origin.name.clone(), origin.branch.clone()?)))
+            .collect(),
         api_url,
         webhook_key: settings.webhook_key(secrets)?,
         deliveries: Deliveries::new(inlet.clone()),

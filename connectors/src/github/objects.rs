@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 #[derive(Deserialize)]
 pub struct Repository {
     pub full_name: String,
+    pub default_branch: Option<String>,
     private: Option<bool>,
 }
 
@@ -64,6 +65,8 @@ pub struct Issue {
     #[serde(flatten)]
     pub post: Post,
     state: Option<String>,
+    labels: Option<Vec<Label>>,
+    assignee: Option<User>,
     pull_request: Option<IgnoredAny>,
     pub head: Option<Branch>,
     pub base: Option<Branch>,
@@ -72,7 +75,20 @@ pub struct Issue {
     pub merged: Option<bool>,
 }
 
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
 impl Issue {
+    pub fn labels(&self) -> Vec<String> {
+        self.labels.iter().flatten().map(|label| label.name.clone()).collect()
+    }
+
+    pub fn assignee(&self) -> Option<String> {
+        self.assignee.as_ref().map(|user| user.login.clone())
+    }
+
     pub fn is_pull(&self) -> bool {
         self.pull_request.is_some() || self.head.is_some()
     }

@@ -25,6 +25,7 @@ pub enum News {
     New(Found),
     /// It mentions Tomte, and did not before.
     Edited(Found),
+    Labeled(Box<Issue>),
     Ci(Kind, Box<Run>),
     /// Gitea's review comes with neither its id nor its line comments, so only a poll can name it.
     Unnamed,
@@ -84,6 +85,8 @@ pub fn read(reader: &Reader<'_>, kind: &str, payload: Payload) -> serde_json::Re
             let issue = issue?;
             news(Some(reader.opened(&issue)), issue.title.as_deref().unwrap_or_default(), issue.post.body())
         }
+        // The second is Gitea's.
+        ("issues", "labeled" | "label_updated") => Some(News::Labeled(Box::new(issue?))),
         ("pull_request", "closed") => reader.closed(&issue?).map(News::New),
         ("issue_comment", "created" | "edited") => {
             let comment = comment?;
@@ -140,7 +143,7 @@ mod tests {
             News::Ci(kind, run) => {
                 reader.failure(kind, &run, &[Issue::deserialize(&sample("")["pull_request"]).unwrap()])?
             }
-            News::Unnamed => return None,
+            News::Labeled(_) | News::Unnamed => return None,
         };
         Some((found.event.id, found.event.thread))
     }

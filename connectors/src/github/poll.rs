@@ -71,7 +71,7 @@ impl GitHub {
         let up_since = reply.date().unwrap_or_else(Time::now) - self.started.elapsed();
         let before = self.cursors(repo, Time(up_since.0 / 1000 * 1000)).await?;
 
-        let repository = reply.read()?;
+        let repository = self.as_configured(reply.read()?);
         let reader = Reader { repo: &repository, login: Some(login), site: &self.site };
         let mut poll = Poll { github: self, repo, reader, issues: HashMap::new(), found: Vec::new() };
         // One listing that fails holds back no other.
@@ -94,6 +94,10 @@ impl GitHub {
                 self.deliveries.forget(&id);
             }
             new?;
+        }
+        // A poll does not show when a label came. On an issue from before `start` it may be years old.
+        for issue in poll.issues.values().filter(|issue| issue.post.created_at >= Some(before.start)) {
+            self.hear_labels(&poll.reader, issue).await?;
         }
         if after != before {
             self.set_cursors(repo, after).await?;

@@ -62,7 +62,7 @@ async fn receive(
     let repo = match named
         .map_or_else(|| serde_json::from_slice(&json).map(|Envelope { repository }| repository), Ok)
     {
-        Ok(repository) if repository.full_name.split('/').all(is_name) => repository,
+        Ok(repository) if repository.full_name.split('/').all(is_name) => github.as_configured(repository),
         Ok(_) => return refuse(StatusCode::BAD_REQUEST, "repository.full_name is not a repository's name"),
         Err(error) => return refuse(StatusCode::BAD_REQUEST, &format!("cannot read the payload: {error}")),
     };
@@ -80,6 +80,11 @@ async fn receive(
             let id = found.event.id.clone();
             github.hear_edit(found).await?;
             github.deliveries.came(&id);
+        }
+        Ok(Some(News::Labeled(issue))) => {
+            if !github.hear_labels(&reader, &issue).await? {
+                return Ok(NO_EVENT.into_response());
+            }
         }
         Ok(Some(News::Unnamed)) => {
             github.deliveries.all_came();

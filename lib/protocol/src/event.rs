@@ -35,6 +35,9 @@ pub struct Event {
     /// Those of its issue or pull request.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// It is its issue once more, since this label was put on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_label: Option<String>,
     /// The person to whom its issue is assigned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignee: Option<String>,

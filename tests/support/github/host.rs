@@ -115,7 +115,7 @@ impl Host {
     }
 
     pub(super) fn repository(&self) -> Value {
-        json!({"full_name": "acme/calc", "private": self.private})
+        json!({"full_name": "acme/calc", "private": self.private, "default_branch": "main"})
     }
 
     pub(super) fn new_post(&mut self, author: &str, body: &str) -> Value {

@@ -98,6 +98,19 @@ impl GitHub {
         self.announce(tomte, "issues", payload, &[202]).await;
     }
 
+    pub async fn label(&self, tomte: &Tomte, number: u64, name: &str) {
+        let issue = {
+            let mut host = self.state();
+            let now = host.now();
+            let issue = host.issues.get_mut(&number).unwrap();
+            let labels = issue["labels"].as_array().into_iter().flatten().cloned();
+            issue["labels"] = labels.chain([json!({"name": name})]).collect();
+            issue["updated_at"] = json!(now);
+            issue.clone()
+        };
+        self.announce(tomte, "issues", json!({"action": "labeled", "issue": issue}), &[200, 202]).await;
+    }
+
     /// From a fork that is gone since. Its head is `sha`.
     pub async fn open_pull(&self, tomte: &Tomte, number: u64, author: &str, body: &str, sha: &str) {
         let pull = self.state().add_pull(number, author, body, branch("patch-1", sha, Value::Null));

@@ -1,0 +1,37 @@
+//! What commands use that work with no service, and beside one.
+
+use anyhow::{Result, bail, ensure};
+use store::Store;
+
+use crate::config::{Config, secret};
+use crate::data_dir;
+
+/// For what only reads: it makes no `data_dir`.
+pub async fn record(config: &Config) -> Result<Store> {
+    ensure!(has_record(config), "Tomte has never run here, so nothing is stored");
+    open_store(config).await
+}
+
+pub fn has_record(config: &Config) -> bool {
+    config.data_dir.exists() || config.database_url.is_some() || config.database_url_env.is_some()
+}
+
+/// For what calls the model, which is always metered.
+pub async fn metered(config: &Config) -> Result<(Store, llm::Llm)> {
+    let filter = config.model(llm::Role::Filter)?;
+    if !has_record(config) {
+        data_dir::claim(&config.data_dir)?;
+    }
+    let store = open_store(config).await?;
+    let model = |role| Ok((role == llm::Role::Filter).then(|| filter.clone()));
+    Ok((store.clone(), llm::Llm::new(store, config.limits.tokens_per_day, model).await?))
+}
+
+async fn open_store(config: &Config) -> Result<Store> {
+    match (&config.database_url, &config.database_url_env) {
+        (Some(_), Some(_)) => bail!("give database_url or database_url_env, not both"),
+        (Some(url), None) => Store::open(url).await,
+        (None, Some(name)) => Store::open(secret("database_url_env", name)?.expose()).await,
+        (None, None) => Store::open_file(&config.data_dir.join("tomte.db")).await,
+    }
+}
