@@ -60,9 +60,9 @@ struct FrontMatter {
     senders: Option<Vec<Name>>,
     labels: Option<Vec<Name>>,
     patterns: Option<Vec<Pattern>>,
-    except: Rules,
+    except: Option<Rules>,
     bots: Option<bool>,
-    rate: Rate,
+    rate: Option<Rate>,
 }
 
 pub fn built_in() -> Result<Vec<Policy>> {
@@ -95,9 +95,9 @@ impl Policy {
             proof,
             delivers,
             only: Rules { sources, places, senders, labels, patterns },
-            except,
+            except: except.unwrap_or_default(),
             bots: bots.unwrap_or(true),
-            rate,
+            rate: rate.unwrap_or_default(),
             when: section(&prose, "When")?,
             instructions: section(&prose, "Do")?,
             examples,
@@ -120,8 +120,9 @@ pub(crate) fn is_heading(line: &str, title: &str) -> bool {
 
 /// The parser would draw the file, which suits neither a log nor a table.
 fn on_one_line(error: &serde_saphyr::Error) -> anyhow::Error {
-    let text = error.without_snippet().to_string();
+    let text = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    let cause = cause.replace("expected sequence start", "expected a list, like [a, b]");
     match error.location() {
         Some(place) => anyhow::anyhow!("line {}: {cause}", place.line()),
         None => anyhow::anyhow!("{text}"),
@@ -187,7 +188,11 @@ mod tests {
 
     #[test]
     fn a_policy_observes_unless_it_says_otherwise() {
-        for text in ["## When\na\n## Do\nb", "---\n---\n## When\na\n## Do\nb"] {
+        for text in [
+            "## When\na\n## Do\nb",
+            "---\n---\n## When\na\n## Do\nb",
+            "---\nexcept:\nrate:\n---\n## When\na\n## Do\nb",
+        ] {
             assert_eq!(Policy::parse("p", text).unwrap().mode, Mode::Observe);
         }
         assert!(built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe));
@@ -205,7 +210,8 @@ mod tests {
             ("rate: 5", "like 5/day"),
             ("rate: 5/year", "like 5/day"),
             ("except: {mode: act}", "unknown field `mode`"),
-            ("labels: {a: b}", "sequence"),
+            ("labels: bug", "like [a, b]"),
+            ("mode: off", "duplicate"),
         ] {
             let error = error(&CLEAN.replace("sources: [github, web]", rule));
             assert!(

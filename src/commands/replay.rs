@@ -108,7 +108,7 @@ fn summary(Replay { rows, reports, tasks }: &Replay, cost: &str, stored: bool) -
         (lost > 0).then(|| format!("gone:    {lost} were dropped earlier, and have no text to judge")),
     );
     lines.extend(stored.then(|| format!("changed: {}", count(|row| row.changed))));
-    lines.push(format!("reports: {reports}, which would start at most {tasks} tasks"));
+    lines.push(format!("reports: {reports}\ntasks:   at most {tasks} would start"));
     lines.push(format!("filter:  {cost}"));
     lines.join("\n")
 }

@@ -100,7 +100,8 @@ crate::on_both_databases! {
 m3  ignored → started (speed): is slow\n  dev: ten seconds
 events:  4; the model read 3, and rules dropped 0
 changed: 2
-reports: 1, which would start at most 1 tasks
+reports: 1
+tasks:   at most 1 would start
 filter:  1 calls, 100 tokens in (0 cached), 10 out"
         );
         assert_eq!((tomte.verdicts().await, tomte.list("tasks").await), (verdicts, vec![]));
