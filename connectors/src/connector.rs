@@ -67,6 +67,8 @@ pub struct Message<'a> {
     pub link: Option<&'a str>,
     /// A question's likely answers, from a model.
     pub options: &'a [String],
+    /// It is for the whole chat, so it opens no topic.
+    pub overview: bool,
     /// An earlier try may have arrived: look before sending, or say [`NotSent::Unknown`].
     pub again: bool,
 }

@@ -1,7 +1,6 @@
 //! A proved change becomes a branch, a pull request, or a new commit on the task's pull request.
 
 use anyhow::{Context, Result};
-use policies::attention;
 use policies::phrases::{self, Phrase};
 use protocol::{
     Body, Delivery, Failure, Kind, Listener, Notice, Outcome, PullRequest, Source, State, Task, Time,
@@ -101,9 +100,7 @@ pub async fn conclude(
         }
     }
     for to in Listener::of_task(&task, &tx.events_of(id).await?) {
-        if let Some(notice) = announcement(notice, &task, change, &result, &to)
-            .filter(|notice| attention::allows(notice.kind, &notice.to))
-        {
+        if let Some(notice) = announcement(notice, &task, change, &result, &to) {
             tx.insert_notice(&notice, Delivery::Pending, now).await?;
         }
     }
@@ -125,9 +122,8 @@ fn announcement(
     let Ok(Published { opened, update }) = result else {
         // A reviewer whose request cannot be met has to know, mention or not.
         let reviews = task.result.is_some() && to.is_in(&change.repo);
-        return Some(
-            Phrase::Broken.notice(id, &Listener { asked: prompted && (to.asked || reviews), ..to.clone() }),
-        );
+        let waits = prompted && (to.asked || reviews);
+        return waits.then(|| Phrase::Broken.notice(id, &Listener { asked: true, ..to.clone() }));
     };
     // The host shows a pull request in the threads that it names. An update is news only to whoever asked for it.
     let linked = opened.is_some() && to.is_in(&change.repo);

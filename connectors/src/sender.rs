@@ -1,8 +1,10 @@
 //! Where every notice leaves: through the attention gate, in order, and once.
 
+mod deferral;
+mod gate;
+
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use bus::Bus;
@@ -19,7 +21,6 @@ use crate::{Sources, publish};
 const LANES_AT_ONCE: usize = 8;
 /// With backoff, about a day.
 const MOST_ATTEMPTS: i64 = 1440;
-const DAY: Duration = Duration::from_secs(86_400);
 
 pub struct Sender {
     store: Store,
@@ -27,6 +28,7 @@ pub struct Sender {
     sources: Sources,
     paces: HashMap<Source, DefaultKeyedRateLimiter<String>>,
     health: Health,
+    attention: attention::Settings,
 }
 
 impl Sender {
@@ -35,23 +37,40 @@ impl Sender {
         repos: Arc<Repos>,
         sources: Sources,
         health: Health,
-        _attention: attention::Settings,
+        attention: attention::Settings,
     ) -> Self {
         let paces = sources
             .iter()
             .map(|(&source, connector)| (source, RateLimiter::keyed(connector.pace().per_place)))
             .collect();
-        Self { store, repos, sources, paces, health }
+        Self { store, repos, sources, paces, health, attention }
     }
 
     pub async fn run(self, bus: Bus) {
-        outbox::consume(self.store.clone(), bus, Queue::Send, LANES_AT_ONCE, Arc::new(self), Self::drain)
+        if let Err(error) = self.advance().await {
+            tracing::warn!("deferred notices keep their times: {error:#}");
+        }
+        outbox::consume(self.store.clone(), bus, Queue::Send, LANES_AT_ONCE, Arc::new(self), Self::handle)
             .await;
     }
 
-    async fn drain(self: Arc<Self>, lane: String) -> Result<()> {
+    async fn advance(&self) -> Result<()> {
+        let mut tx = self.store.begin().await?;
+        deferral::advance(&mut tx, &self.attention, Time::now()).await?;
+        tx.commit().await
+    }
+
+    async fn handle(self: Arc<Self>, item: String) -> Result<()> {
+        let Some((chat, due)) = deferral::due(&item) else { return self.drain(&item).await };
+        let mut tx = self.store.begin().await?;
+        // The relay's clock may be ahead of this machine's, and the item does not come again.
+        deferral::release(&mut tx, &self.attention, chat, due.max(Time::now())).await?;
+        tx.commit().await
+    }
+
+    async fn drain(&self, lane: &str) -> Result<()> {
         loop {
-            let next = self.store.read().await?.notices_in(&lane, Delivery::Pending, 0, 1).await?.pop();
+            let next = self.store.read().await?.notices_in(lane, Delivery::Pending, 0, 1).await?.pop();
             match next {
                 Some(outgoing) if outgoing.due_at <= Time::now() => self.send(outgoing).await?,
                 _ => return Ok(()),
@@ -59,23 +78,26 @@ impl Sender {
         }
     }
 
-    async fn send(&self, read: Outgoing) -> Result<()> {
-        let notice = &read.notice;
-        let trying = match (self.gate(notice).await?, &notice.body, notice.to.address.source) {
-            (Some(why), ..) => {
-                Outgoing { delivery: Delivery::Withheld, detail: why.to_owned(), ..read.clone() }
-            }
+    /// Records a try, if the notice passes the gate and a connector has to carry it.
+    async fn begin_try(&self, read: &Outgoing) -> Result<Option<Outgoing>> {
+        let source = read.notice.to.address.source;
+        let most = self.sources.get(&source).map(|connector| connector.pace().per_thread_per_day);
+        let trying = match (&read.notice.body, source) {
             // The event API's listeners read the store.
-            (_, Body::Message { .. }, Source::Web) => Outgoing { delivery: Delivery::Sent, ..read.clone() },
+            (Body::Message { .. }, Source::Web) => Outgoing { delivery: Delivery::Sent, ..read.clone() },
             _ => Outgoing { attempts: read.attempts + 1, unclear: true, ..read.clone() },
         };
-        let mut tx = self.store.begin().await?;
-        let ours = tx.update_notice(&read, &trying, Time::now()).await?;
+        let (mut tx, now) = (self.store.begin().await?, Time::now());
+        // What may have arrived is seen through, or a digest could say it a second time.
+        let passes = read.unclear || gate::pass(&mut tx, &self.attention, read, most, now).await?;
+        let ours = passes && tx.update_notice(read, &trying, now).await?;
         tx.commit().await?;
-        if !ours || trying.delivery != Delivery::Pending {
-            return Ok(());
-        }
+        Ok(Some(trying).filter(|trying| ours && trying.delivery == Delivery::Pending))
+    }
 
+    async fn send(&self, read: Outgoing) -> Result<()> {
+        let Some(trying) = self.begin_try(&read).await? else { return Ok(()) };
+        let notice = &read.notice;
         let (published, result) = match &notice.body {
             Body::Message { text, link, options } => {
                 (None, self.say(notice, text, link.as_deref(), options, read.unclear).await)
@@ -95,6 +117,9 @@ impl Sender {
         }
         let mut tx = self.store.begin().await?;
         let recorded = tx.update_notice(&trying, &settled, now).await?;
+        if recorded && settled.delivery == Delivery::Failed {
+            deferral::dissolve(&mut tx, notice, now).await?;
+        }
         // A stop that came during the push is too late, and the record must say so.
         if let (Some(published), Body::PullRequest(change)) = (published, &notice.body)
             && (result.is_ok() || (recorded && settled.delivery == Delivery::Failed))
@@ -102,21 +127,6 @@ impl Sender {
             publish::conclude(&mut tx, notice, change, published, now).await?;
         }
         tx.commit().await
-    }
-
-    /// Why the notice may not go, if it may not.
-    async fn gate(&self, notice: &Notice) -> Result<Option<&'static str>> {
-        let most =
-            self.sources.get(&notice.to.address.source).map(|connector| connector.pace().per_thread_per_day);
-        Ok(match most {
-            _ if !attention::allows(notice.kind, &notice.to) => Some("nobody there asked"),
-            Some(most)
-                if self.store.read().await?.sent_since(&notice.lane(), Time::now() - DAY).await? >= most =>
-            {
-                Some("too much was said in this thread today")
-            }
-            _ => None,
-        })
     }
 
     async fn say(
@@ -132,11 +142,10 @@ impl Sender {
             .sources
             .get(&source)
             .ok_or_else(|| NotSent::Refused(format!("{source} is not in the configuration")))?;
-        let heard = async { self.store.read().await?.event(&format!("{source}:{}", address.reply_to)).await };
+        let heard = async { gate::answered_by(&mut self.store.read().await?, notice).await };
         let answers = heard
             .await
             .map_err(Failure::unavailable)?
-            .map(|heard| heard.event)
             .filter(|event| !event.silent && !event.thread.is_empty());
         let answers = &answers
             .ok_or_else(|| NotSent::Refused("the message that it answers may not be answered".to_owned()))?;
@@ -147,9 +156,10 @@ impl Sender {
             answers,
             kind: notice.kind,
             language: notice.to.language,
-            text,
+            text: &attention::shorten(notice, text),
             link,
             options,
+            overview: notice.is_overview(),
             again,
         };
         let result = connector.send(&message).await;

@@ -98,12 +98,19 @@ pub async fn find(db: &mut Db, id: &str) -> Result<Task, Problem> {
     db.task(&id).await?.ok_or(Problem::NO_TASK)
 }
 
-fn notice(Outgoing { seq, notice, delivery, detail, .. }: &Outgoing) -> Value {
+fn notice(Outgoing { seq, notice, delivery, detail, due_at, .. }: &Outgoing) -> Value {
     let address = &notice.to.address;
     let mut view = json!({
         "seq": seq, "id": notice.id, "task": notice.task, "kind": notice.kind, "source": address.source,
         "thread": address.thread, "reply_to": address.reply_to, "delivery": delivery, "detail": detail,
     });
+    if *delivery == Delivery::Deferred {
+        view["until"] = json!(due_at);
+        view["detail"] = json!(format!("{detail}, until {}", view["until"].as_str().unwrap_or_default()));
+    }
+    if notice.is_digest() {
+        view["digest_of"] = json!(notice.digest_of);
+    }
     match &notice.body {
         Body::Message { text, link, options } => {
             (view["text"], view["link"], view["options"]) = (json!(text), json!(link), json!(options))

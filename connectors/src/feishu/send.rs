@@ -66,7 +66,7 @@ impl Feishu {
     }
 
     async fn post_reply(&self, message: &Message<'_>, kind: &str, content: &Value) -> Result<Said, Error> {
-        let mut in_topic = message.answers.extra.contains_key(IN_TOPIC);
+        let mut in_topic = message.answers.extra.contains_key(IN_TOPIC) && !message.overview;
         loop {
             let body = json!({"msg_type": kind, "content": content.to_string(), "reply_in_thread": in_topic, "uuid": message.id});
             match self.api.post("open-apis/im/v1/messages/{}/reply", &[target(message)], &[], &body).await {

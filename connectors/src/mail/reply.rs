@@ -80,7 +80,17 @@ mod tests {
             ..Event::default()
         };
         let (kind, language) = (Kind::Question, Language::English);
-        let message = Message { id: "1", answers, kind, language, text, link: None, options, again: false };
+        let message = Message {
+            id: "1",
+            answers,
+            kind,
+            language,
+            text,
+            link: None,
+            options,
+            overview: false,
+            again: false,
+        };
         compose(&"tomte@example.com".parse().unwrap(), "1@example.com", &message).unwrap().formatted()
     }
 

@@ -13,6 +13,9 @@ pub struct Notice {
     pub to: Listener,
     pub kind: Kind,
     pub body: Body,
+    /// The ids of the deferred notices that it stands for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub digest_of: Vec<String>,
 }
 
 impl Notice {
@@ -24,7 +27,26 @@ impl Notice {
             to.address.thread_key(),
             to.address.reply_to
         ));
-        Self { id, task: task.cloned(), to: to.clone(), kind, body }
+        Self { id, task: task.cloned(), to: to.clone(), kind, body, digest_of: Vec::new() }
+    }
+
+    pub fn is_digest(&self) -> bool {
+        !self.digest_of.is_empty()
+    }
+
+    /// A digest of several tasks, which is for a whole chat rather than one thread.
+    pub fn is_overview(&self) -> bool {
+        self.is_digest() && self.task.is_none()
+    }
+
+    /// With no credential in a message's words.
+    pub fn masked(mut self) -> Self {
+        if let Body::Message { text, options, .. } = &mut self.body {
+            for words in options.iter_mut().chain([text]) {
+                *words = crate::secrets::mask(words).into_owned();
+            }
+        }
+        self
     }
 
     /// Notices in one lane leave in order. A change has its own, so that a slow push delays no message.
@@ -55,6 +77,16 @@ impl Listener {
             language: Language::of(&event.text),
             audience: event.audience.clone(),
         }
+    }
+
+    /// Names a place and its readers, who share a budget and a digest. A mailbox is a chat per writer.
+    pub fn chat(&self) -> String {
+        let readers = match &self.audience {
+            Audience::Public => "public",
+            Audience::Team => "team",
+            Audience::Chat(name) | Audience::Person(name) => name,
+        };
+        format!("{}:{}\n{readers}", self.address.source, self.address.place)
     }
 
     /// Whether its readers can read the repository too.
@@ -150,6 +182,10 @@ pub enum Delivery {
     /// Waits for a member's approval.
     Held,
     Pending,
+    /// Waits for quiet hours to end, or for the next day's budget.
+    Deferred,
+    /// A digest took its place.
+    Digested,
     Sent,
     /// The attention gate or a member refused it.
     Withheld,
