@@ -227,28 +227,22 @@ async fn at_night_the_pull_request_opens_and_the_news_of_it_waits() {
 }
 
 #[tokio::test]
-async fn comments_that_waited_go_each_to_its_own_issue() {
+async fn comments_that_waited_join_no_digest() {
     let (repo, mut office) = (Repo::calc(), Office::new(None).await);
     office
         .tomte
         .set(&format!("repos = [{{ name = 'acme/calc', url = '{}', test = 'true' }}]", repo.path.display()));
     let github = GitHub::host(&mut office.tomte, &repo, false).await;
     office.tomte.quiet_until(Time::now() + HOUR).start().await;
-    for number in [7, 8] {
-        github.open_issue(&office.tomte, number, "maintainer", "it is broken").await;
-    }
+    github.open_issue(&office.tomte, 7, "maintainer", "it is broken").await;
     office.tomte.settle().await;
-    let ids = column(&office.tomte.list("events").await, "id");
-    let [first, second] = [0, 1].map(|nth| format!("github:{}", ids[nth]));
-    let tasks = office.finish(&[(&first, "Seven"), (&second, "Eight")]).await;
+    let issue = format!("github:{}", column(&office.tomte.list("events").await, "id")[0]);
+    let tasks = office.finish(&[(&issue, "One"), (&issue, "Second")]).await;
     assert_eq!(office.tomte.deliveries(&tasks).await, ["deferred: quiet hours"; 2]);
 
     office.tomte.set("attention = {}").kill_and_start().await;
-    let mut comments = Vec::new();
-    for number in [7, 8] {
-        comments.push(github.next_comment(number).await[..5].to_owned());
-    }
-    assert_eq!(comments, ["Seven", "Eight"]);
+    assert_eq!(github.next_comment(7).await, "One\nhttps://example.com/pull/3");
+    assert_eq!(github.next_comment(7).await, "Second\nhttps://example.com/pull/6");
 }
 
 #[tokio::test]
