@@ -1,7 +1,8 @@
 //! Where logs go.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write};
 
+use protocol::secrets::mask;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -12,8 +13,19 @@ use crate::config;
 pub fn start(default: LevelFilter) {
     let level = config::variable("TOMTE_LOG").and_then(|level| level.parse().ok()).unwrap_or(default);
     let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tomte", level);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal());
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Masked).with_ansi(io::stderr().is_terminal());
     tracing_subscriber::registry().with(lines.with_target(false)).with(targets).init();
+}
+
+/// Standard error, without credentials. Each record comes in one write, so none is split.
+struct Masked;
+
+impl Write for Masked {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(mask(&String::from_utf8_lossy(record)).as_bytes()).map(|()| record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
 }

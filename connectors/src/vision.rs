@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use llm::{Call, Llm, Message, Picture, Role};
+use protocol::secrets::mask;
 use protocol::text::clip;
 use protocol::{Event, Failure};
 use store::Store;
@@ -27,7 +28,7 @@ pub async fn transcribe(llm: &Llm, store: &Store, event: &mut Event) -> Result<(
             tools: &[],
         };
         let words = match llm.complete(&call).await {
-            Ok(reply) => clip(reply.text.trim(), LONGEST_TRANSCRIPT).replace('\0', ""),
+            Ok(reply) => clip(&mask(reply.text.trim()), LONGEST_TRANSCRIPT).replace('\0', ""),
             Err(outage @ llm::Error::Outage { .. }) => return Err(Failure::unavailable(outage)),
             Err(_) => "The model could not read it.".to_owned(),
         };

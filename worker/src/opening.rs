@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
+use protocol::secrets::mask;
 use protocol::sources::Fetch;
 use protocol::text::{clip, fenced, one_line};
 use protocol::workspace::{Base, Overview, Prepare};
@@ -23,8 +24,8 @@ pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
     let base = Base { repo: repo.name.clone(), commit: head.commit.clone(), setup: repo.setup.clone() };
     let overview = worker.bus.call(&Prepare { base: base.clone() }).await?;
     Ok(Opening {
-        brief: brief(&task.mandate, repo, &overview),
-        conventions: conventions(&overview, head.hosted),
+        brief: mask(&brief(&task.mandate, repo, &overview)).into_owned(),
+        conventions: mask(&conventions(&overview, head.hosted)).into_owned(),
         suite: repo.test.clone(),
         system: include_str!("prompts/worker.md").to_owned(),
         tools: serde_json::from_str(include_str!("prompts/tools.json"))?,

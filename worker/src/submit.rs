@@ -1,11 +1,15 @@
 //! From a workspace to a proved, reviewed change.
 
+mod privacy;
+
 use anyhow::{Result, bail};
 use bus::Bus;
 use policies::phrases::Phrase;
+use policies::privacy::{quotes, writes_marker};
+use protocol::secrets::{MARKER, mask};
 use protocol::sources::{Fetch, Head};
 use protocol::text::{clip, one_line};
-use protocol::workspace::{Action, Applied, Apply, Base, Diff, Trial, Tried};
+use protocol::workspace::{Action, Applied, Apply, Base, Change, Diff, Trial, Tried};
 use protocol::{Blob, Failure, Proof, PullRequest, Time};
 
 use crate::agent::Agent;
@@ -39,7 +43,8 @@ impl Agent<'_> {
         }
         let error = match self.prove_and_review(Description { title, cause }).await {
             Ok(change) => {
-                let held = self.task.mandate.held || self.transcript.heard_stranger;
+                let held =
+                    self.task.mandate.held || self.transcript.heard_stranger || !change.held_for.is_empty();
                 return Ok(Done::End(Ending::Proved { change: Box::new(change), held }));
             }
             Err(error) => error,
@@ -86,7 +91,10 @@ impl Agent<'_> {
             proved = self.prove_on_moved(&head, &proved.patch).await?;
         }
         // The worker has read words that the repository's readers may not, so it must not write to them.
-        if !self.transcript.may_reach(&head.audience) {
+        let text = format!("{}\n{}", description.title, description.cause);
+        let quotes_policy =
+            self.private_instructions(&head.audience).is_some_and(|policy| quotes(&text, policy));
+        if quotes_policy || !self.transcript.may_reach(&head.audience) {
             description = review::describe(
                 &worker.llm,
                 task,
@@ -96,6 +104,7 @@ impl Agent<'_> {
             )
             .await?;
         }
+        let held_for = self.held_for(proved.submission.whole(), &proved.proof, &head.audience).await?;
         Ok(PullRequest {
             repo: base.repo,
             audience: head.audience,
@@ -103,11 +112,11 @@ impl Agent<'_> {
             branch: format!("tomte/{}", task.id),
             patch: proved.patch,
             tree: proved.tree,
-            title: one_line(&description.title, 100),
-            cause: clip(description.cause.trim(), 4000).replace('\0', ""),
+            title: one_line(&mask(&description.title), 100),
+            cause: clip(&mask(description.cause.trim()), 4000).replace('\0', ""),
             proof: proved.proof,
             prompted_by: Vec::new(),
-            held_for: Vec::new(),
+            held_for,
             at: Time::now(),
         })
     }
@@ -118,6 +127,13 @@ impl Agent<'_> {
         let Applied { changes, tree, patch } = applied.map_err(proof::Error::from)?;
         if self.transcript.published.as_ref() == Some(&tree) {
             bail!(refused("the pull request already holds exactly this; to reply, use answer"));
+        }
+        if let Some(Change { path, .. }) = changes.iter().flatten().find(|change| writes_marker(change)) {
+            bail!(refused(format!(
+                "your change writes {MARKER} into {path}. That is the mask which you see in place of a credential; the real \
+                 file holds the real value. Restore the file with git, and edit around such values. For a value of your own, \
+                 use a plain placeholder such as \"example\"."
+            )));
         }
         let submission = Submission::split(changes.concat());
         if let Some((_, proof)) = self
@@ -134,6 +150,7 @@ impl Agent<'_> {
             &submission,
         )
         .await?;
+        let proof = masked(proof);
         self.record(Step::Proved { tree: tree.clone(), proof: proof.clone() }).await?;
         Ok(Proved { tree, patch, submission, proof })
     }
@@ -154,6 +171,16 @@ impl Agent<'_> {
             head.branch
         )))
     }
+}
+
+/// The proof is shown in the pull request, with its commands and what the tests printed.
+fn masked(mut proof: Proof) -> Proof {
+    let failures = proof.reproductions.iter_mut().flat_map(|one| [&mut one.test, &mut one.failure]);
+    let commands = proof.setup.iter_mut().chain([&mut proof.suite]);
+    for text in failures.chain(commands).chain(&mut proof.still_failing).chain(&mut proof.flaky) {
+        *text = mask(text).into_owned();
+    }
+    proof
 }
 
 fn refused(why: impl Into<String>) -> proof::Error {

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use protocol::TaskId;
+use protocol::secrets::mask;
 use protocol::text::clip;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -30,22 +31,25 @@ pub fn object(properties: Value) -> Value {
 
 impl Llm {
     /// Asks until the answer parses and passes `check`, whose objections go back to the model.
+    /// The model reads all of it masked, so what it quotes may hold the mask.
     pub async fn judge<A: DeserializeOwned, T>(
         &self,
         question: Question<'_>,
         check: impl Fn(A) -> Result<T, String>,
     ) -> Result<T, Error> {
         let Question { role, task, system, text, schema } = question;
-        let mut messages = vec![Message::User(text)];
+        let system = &*mask(system);
+        let mut messages = vec![Message::User(mask(&text).into_owned())];
         let mut objection = String::new();
         for _ in 0..TRIES {
             let reply =
                 self.in_json(&Call { role, task, system, messages: &messages, tools: &[] }, &schema).await?;
             match parse(&reply.text).and_then(&check) {
                 Ok(answer) => return Ok(answer),
-                Err(fault) => objection = fault,
+                Err(fault) => objection = mask(&fault).into_owned(),
             }
-            let (said, why) = (clip(&reply.text, 1000), clip(&objection, 500));
+            let said = mask(&reply.text);
+            let (said, why) = (clip(&said, 1000), clip(&objection, 500));
             messages.push(Message::User(format!("You answered:\n{said}\n\nThat cannot be used: {why}\nAnswer again, with only the JSON object.")));
         }
         tracing::warn!("the {} model gave no usable answer", role.name());

@@ -1,7 +1,10 @@
 use std::fmt;
+use std::sync::Arc;
 
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
+
+use crate::secrets::{self, MARKER};
 
 /// Ten hex digits, so it is safe in a path, a branch name and a NATS subject.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,13 +47,13 @@ impl fmt::Display for TaskId {
     }
 }
 
-/// A credential. It cannot be printed or serialised by accident.
+/// A credential. It cannot be printed or serialised by accident, and [`secrets::mask`] knows it.
 #[derive(Clone)]
-pub struct Secret(String);
+pub struct Secret(Arc<str>);
 
 impl Secret {
     pub fn new(value: &str) -> Self {
-        Self(value.trim().to_owned())
+        Self(secrets::remember(value.trim()))
     }
 
     pub fn expose(&self) -> &str {
@@ -59,18 +62,18 @@ impl Secret {
 
     /// Compares digests, so that the time taken says nothing about the secret.
     pub fn matches(&self, offered: &str) -> bool {
-        digest(&self.0) == digest(offered)
+        digest(self.expose()) == digest(offered)
     }
 
-    /// For text that a service sent back, which may repeat the credential.
+    /// For text that a service sent back, which may repeat the credential, however short it is.
     pub fn mask(&self, text: &str) -> String {
-        text.replace(&self.0, "[secret]")
+        text.replace(self.expose(), MARKER)
     }
 }
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[secret]")
+        f.write_str(MARKER)
     }
 }
 

@@ -4,26 +4,30 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets;
+
 /// Keeps the start and the end of long text, `most` bytes in all, and says how much is left out.
+/// It never cuts through a credential.
 pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
     if text.len() <= most {
         return text.into();
     }
-    let head = text.floor_char_boundary(most / 2);
-    let tail = text.ceil_char_boundary(text.len() - most / 2);
+    let head = secrets::across(text, text.floor_char_boundary(most / 2)).start;
+    let tail = secrets::across(text, text.ceil_char_boundary(text.len() - most / 2)).end;
     format!("{}\n[… {} bytes left out …]\n{}", &text[..head], tail - head, &text[tail..]).into()
 }
 
 /// At most `most` characters on one line, with nothing that a terminal would obey.
 pub fn one_line(text: &str, most: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut line: Vec<char> =
-        words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1).take(most + 1).collect();
-    if line.len() > most {
-        line.truncate(most.saturating_sub(1));
+    let spaced = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let mut line: String = spaced.take(most.saturating_add(secrets::REACH)).collect();
+    if line.chars().nth(most).is_some() {
+        let cut = line.chars().take(most.saturating_sub(1)).map(char::len_utf8).sum();
+        line.truncate(secrets::across(&line, cut).start);
         line.push('…');
     }
-    line.into_iter().collect()
+    line
 }
 
 /// PostgreSQL refuses NUL in text.
