@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{REACH, regex, values};
+use super::{regex, values};
 
 const TOKENS: &str = r"(?x)
     gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | gl(pat|rt|dt|ptt)-[\w-]{20,}
@@ -28,13 +28,24 @@ const LABELS: &str = r#"(?xi)
     (b?\\?["'`] | (?u-i:“|「))? ((bearer|basic|token)\x20+)?
   | bearer\x20+ | --(password|token|api-key)\x20+["']?"#;
 
+/// A value is judged by its start, so that a long line full of labels costs little.
+const JUDGED: usize = 128;
+
 pub fn find(text: &str, places: &mut Vec<Range<usize>>) {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(TOKENS));
     static LABEL: LazyLock<Regex> = LazyLock::new(|| regex(LABELS));
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| regex(r#"://[!-~&&[^/:"'\\\[]]*:[!-~&&[^/?"'\\<>]]+@"#));
     let all = |pattern: &'static Regex| pattern.find_iter(text.as_bytes()).map(|found| found.range());
     places.extend(all(&TOKEN).filter(|token| is_token(text, token)));
-    places.extend(all(&LABEL).filter_map(|label| value_after(text, label)));
+    let mut masked_to = 0;
+    for label in all(&LABEL) {
+        if label.end >= masked_to
+            && let Some(value) = value_after(text, label)
+        {
+            masked_to = value.end;
+            places.push(value);
+        }
+    }
     places.extend(all(&LOGIN).filter_map(|login| password_in(text, login)));
 }
 
@@ -61,10 +72,13 @@ fn value_after(text: &str, place: Range<usize>) -> Option<Range<usize>> {
     let quoted = label.ends_with(['"', '\'', '`', '“', '「']);
     let ends: &[u8] = if quoted { b"\"'`\\" } else { b"\"'`\\,;&)}]" };
     let is_inside = |byte: &u8| byte.is_ascii_graphic() && !ends.contains(byte);
-    let length = rest.bytes().take(8 * REACH).take_while(is_inside).count();
-    let value = if quoted { &rest[..length] } else { rest[..length].trim_end_matches(['.', ':']) };
+    let up_to = |most: usize| {
+        let value = &rest[..rest.bytes().take(most).take_while(is_inside).count()];
+        if quoted { value } else { value.trim_end_matches(['.', ':']) }
+    };
+    let value = up_to(JUDGED);
     let has = |words: &[&str]| values::has_any(label, words);
-    let is_secret = if values::is_template(value) || (quoted && rest[length..].starts_with(' ')) {
+    let is_secret = if values::is_template(value) || (quoted && rest[value.len()..].starts_with(' ')) {
         false
     } else if has(&["basic "]) {
         values::is_basic_login(value)
@@ -77,5 +91,5 @@ fn value_after(text: &str, place: Range<usize>) -> Option<Range<usize>> {
         let is_id = has(&["token"]) && (values::is_uuid(value) || text[..place.start].ends_with("PublicKey"));
         values::is_key(value) && !is_id
     };
-    is_secret.then_some(place.end..place.end + value.len())
+    is_secret.then(|| place.end..place.end + up_to(usize::MAX).len())
 }

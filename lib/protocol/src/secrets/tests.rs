@@ -9,7 +9,7 @@ use crate::text::{clip, one_line};
 use crate::{Secret, digest};
 
 fn noise(length: usize) -> String {
-    let bytes = (0..length).flat_map(|n| hex::decode(digest(format!("{length} {n}"))).unwrap());
+    let bytes = (0..=length / 16).flat_map(|n| hex::decode(digest(format!("{length} {n}"))).unwrap());
     BASE64_STANDARD.encode(bytes.collect::<Vec<_>>()).replace(['+', '/'], "")[..length].to_owned()
 }
 
@@ -66,6 +66,18 @@ fn values_are_masked_by_what_they_are_called() {
     }
     check("Authorization: Basic §", &BASE64_STANDARD.encode(format!("app:{password}")));
     check("密码：§", &(7 * 123_457).to_string());
+}
+
+#[test]
+fn nearly_every_random_key_is_taken_for_one() {
+    let pool = noise(32_000);
+    for (length, small) in [(20, false), (32, false), (32, true), (200, false)] {
+        let keys = (0..1000).map(|n| &pool[n * 30..][..length]);
+        let lines =
+            keys.map(|key| format!("api_key={}", if small { key.to_lowercase() } else { key.to_owned() }));
+        let missed = lines.filter(|line| mask(line) != format!("api_key={MARKER}")).count();
+        assert!(missed <= 50, "{missed} of 1000 keys of {length} characters");
+    }
 }
 
 #[test]

@@ -20,7 +20,7 @@ const PLACEHOLDERS: [&str; 13] = [
 const COUNTING: [&str; 3] = ["abcdefg", "1234567", "deadbeef"];
 /// A made-up password says what it is.
 const SELF_NAMING: [&str; 8] = ["pass", "pwd", "secret", "token", "test", "foo", "hunter2", "key"];
-const TYPES: [&str; 9] = ["base64", "utf", "sha", "md5", "int", "str", "u8", "u16", "u32"];
+const TYPES: [&str; 9] = ["base64", "utf", "sha", "md5", "int32", "int64", "u8", "u16", "u32"];
 
 pub fn has_any(text: &str, words: &[&str]) -> bool {
     let has = |word: &[u8]| text.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word));
@@ -92,10 +92,18 @@ pub fn is_random(value: &str) -> bool {
     };
     let changes = value.as_bytes().windows(2).filter(changes).count();
     let has_digits = value.bytes().any(|byte| byte.is_ascii_digit());
-    let is_words = value.split(|c: char| !c.is_ascii_lowercase()).filter(|run| run.len() >= 4).map(str::len);
     changes >= 4
-        && changes * if has_digits { 6 } else { 5 } >= value.len()
-        && is_words.sum::<usize>() * 5 < value.len() * if has_digits { 3 } else { 2 }
+        && changes * if has_digits { 8 } else { 5 } >= value.len()
+        && letters_in_words(value) * 5 < value.len() * 3
+}
+
+/// Words as a camel-case name has them: a capital, then small letters with a vowel.
+fn letters_in_words(value: &str) -> usize {
+    let length = |part: &str| {
+        let small = part.bytes().take_while(u8::is_ascii_lowercase).count();
+        if small >= 2 && part[..small].contains(['a', 'e', 'i', 'o', 'u', 'y']) { small + 1 } else { 0 }
+    };
+    value.split(|c: char| c.is_ascii_uppercase()).skip(1).map(length).sum()
 }
 
 pub fn is_uuid(value: &str) -> bool {
