@@ -18,7 +18,7 @@ use self::details::Details;
 use self::words::Words;
 
 /// Up to this many bytes of code or data are taken for the input that reproduces a bug.
-const SMALL_INPUT: usize = 300;
+const SMALL_INPUT: usize = 1000;
 const MOST_REASONS: usize = 8;
 
 /// What a task has read.

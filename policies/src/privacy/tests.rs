@@ -89,7 +89,7 @@ fn what_the_repository_holds_is_no_leak() {
 
 #[test]
 fn names_of_files_attachments_and_test_output_count_and_no_reason_repeats_them() {
-    let picture = "\0\u{1}".repeat(200);
+    let picture = "\0\u{1}".repeat(SMALL_INPUT);
     let read = Read { files: vec![picture.clone().into()], ..thread("dev", "BigCorp says so") };
     let failure = Reproduction { test: "test_mean".to_owned(), failure: "'BigCorp' != ''".to_owned() };
     let proof = Proof { reproductions: vec![failure], ..Proof::default() };
