@@ -6,7 +6,7 @@ use protocol::{
     Body, Budget, Delivery, Event, Fate, Heard, Kind, Listener, Notice, Outcome, Queue, Stage, Task, Time,
     Verdict,
 };
-use store::{Gathering, LeaseLost, Outgoing, Spent, Store, Usage};
+use store::{Gathering, LeaseLost, Outgoing, Overlap, Spent, Store, Usage};
 
 const NOW: Time = Time(1000);
 
@@ -73,7 +73,7 @@ crate::on_both_databases! {
         let matched = Fate { report: Some(a.seq), ..Fate::at(Stage::Router) };
         assert!(tx.decide(a, &matched, NOW).await.unwrap() && tx.decide(c, &matched, NOW).await.unwrap());
         assert!(!tx.decide(a, &Fate::done(Verdict::Ignored, "late"), NOW).await.unwrap());
-        let report = tx.to_route("web:z").await.unwrap();
+        let report = tx.next_in_lane("web:z", Queue::Route).await.unwrap();
         assert_eq!(ids(report.clone()), ["a", "c"]);
         tx.decide(&report[0], &Fate::done(Verdict::Refused, "a\0b"), NOW).await.unwrap();
         assert_eq!(ids(tx.before(c, 5).await.unwrap()), ["a"]);
@@ -153,6 +153,29 @@ crate::on_both_databases! {
         let [read] = &tx.notices_in("web:t", Delivery::Pending, 0, 10).await.unwrap()[..] else { panic!("not one notice") };
         let trying = Outgoing { attempts: 1, ..read.clone() };
         assert!(tx.update_notice(read, &trying, NOW).await.unwrap() && !tx.update_notice(read, &trying, NOW).await.unwrap());
+    }
+
+    async fn tasks_that_touch_one_file_are_told_of_each_other_once(database) {
+        let Opened { store, .. } = &open(database).await;
+        let [a, b, c] = [queued_task(store).await, queued_task(store).await, queued_task(store).await];
+        let mut tx = store.begin().await.unwrap();
+        let (queued, paths) = (outbox(&mut tx).await, ["cart.py".to_owned(), "tax.py".to_owned()]);
+        assert_eq!(tx.touch(&a.id, "acme/shop", &paths).await.unwrap(), []);
+        assert_eq!(tx.touch(&c.id, "acme/web", &paths).await.unwrap(), []);
+        assert_eq!(tx.touch(&b.id, "Acme/Shop", &paths[..1]).await.unwrap(), std::slice::from_ref(&a.id));
+        let overlap = |other: &Task| Overlap { other: other.clone(), paths: paths[..1].to_vec() };
+        assert_eq!([tx.overlaps(&a.id).await.unwrap(), tx.overlaps(&b.id).await.unwrap()], [[overlap(&b)], [overlap(&a)]]);
+
+        tx.mark_told(&b.id, &a.id).await.unwrap();
+        assert_eq!(tx.touch(&b.id, "acme/shop", &paths).await.unwrap(), []);
+        assert_eq!((tx.overlaps(&b.id).await.unwrap(), outbox(&mut tx).await), (vec![], queued), "nobody is woken");
+        tx.stop(&b.id, "enough", NOW).await.unwrap();
+        assert_eq!(tx.overlaps(&a.id).await.unwrap(), []);
+
+        let mut public = a.clone();
+        public.mandate.audience = protocol::Audience::Public;
+        assert!(policies::phrases::overlap(&b, &public, &paths).starts_with(&format!("Task {} also changes cart.py, tax.py.", a.id)));
+        assert!(policies::phrases::overlap(&public, &b, &paths).starts_with("Other work also changes"));
     }
 
     async fn usage_adds_up(database) {

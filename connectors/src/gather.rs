@@ -1,5 +1,6 @@
 //! Overheard events gather per place, then go to the model filter together.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,12 +8,15 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use llm::{Llm, Role};
 use policies::model_filter::{Filter, MOST_MESSAGES};
-use protocol::{Fate, Heard, Time, Verdict};
-use store::{Gathering, Store};
+use protocol::{Fate, Heard, Task, Time, Verdict};
+use store::{Db, Gathering, Store};
 use tokio::sync::Notify;
 
 const PLACES_AT_ONCE: usize = 4;
 const CONTEXT: i64 = 4;
+/// Every task shown makes every call longer, and chats soon stop talking about one that lies still.
+const MOST_TASKS: usize = 6;
+const TALKED_OF_FOR: Duration = Duration::from_secs(3 * 86_400);
 /// How soon it finds events that the router sent back.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// So that a burst of events does not become a burst of queries.
@@ -70,10 +74,11 @@ async fn judge(store: &Store, llm: &Llm, filter: &Filter, place: String) -> Resu
     batch.truncate(if suspect { 1 } else { Filter::batch_size(&batch) });
     let Some(first) = batch.first() else { return Ok(()) };
     let context: Vec<Heard> = if first.event.flat { db.before(first, CONTEXT).await? } else { Vec::new() };
+    let open = if suspect { Vec::new() } else { open_tasks(&mut db, &batch).await? };
     drop(db);
 
     let at_fault = llm.blames_message(Role::Filter, first.failures).await;
-    let judged = match filter.judge(llm, if suspect { &[] } else { &context }, &[], &batch).await {
+    let judged = match filter.judge(llm, if suspect { &[] } else { &context }, &open, &batch).await {
         Err(error) if at_fault => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string())]),
         judged => judged,
     };
@@ -95,4 +100,23 @@ async fn judge(store: &Store, llm: &Llm, filter: &Filter, place: String) -> Resu
         }
     }
     tx.commit().await
+}
+
+/// The tasks that these messages could be about without being in a thread that one subscribes to.
+async fn open_tasks(db: &mut Db, batch: &[Heard]) -> Result<Vec<Task>> {
+    let mut tasks = Vec::new();
+    for anchor in batch.iter().filter_map(|heard| heard.event.follows()).collect::<BTreeSet<_>>() {
+        tasks.extend(db.sharing(&anchor).await?);
+    }
+    if let Some(first) = batch.first().filter(|first| first.event.flat) {
+        tasks.extend(db.open_in(&first.event, Time::now() - TALKED_OF_FOR, 4 * MOST_TASKS as i64).await?);
+    }
+    let mut seen = BTreeSet::new();
+    let visible =
+        |task: &Task| batch.iter().all(|heard| task.mandate.audience.may_reach(&heard.event.audience));
+    Ok(tasks
+        .into_iter()
+        .filter(|task| visible(task) && seen.insert(task.id.clone()))
+        .take(MOST_TASKS)
+        .collect())
 }

@@ -4,6 +4,7 @@ pub mod attention;
 mod current;
 mod file;
 pub mod gate;
+pub mod links;
 pub mod mandate;
 pub mod model_filter;
 pub mod orders;

@@ -4,15 +4,18 @@ use std::fmt::Write;
 
 use llm::{Llm, Question, Role, object};
 use protocol::text::{clip, one_line};
-use protocol::{Fate, Heard, Stage, Verdict};
+use protocol::{Deliverable, Fate, Heard, Stage, Task, TaskId, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Mode, Policy, rule_filter};
+use crate::{Mode, Policy, links, rule_filter};
 
 pub const MOST_MESSAGES: usize = 50;
 const MOST_BYTES: usize = 24_000;
 const LONGEST_MESSAGE: usize = 4000;
+
+/// Put to the model as one more policy, which costs fewer bytes than a field of its own.
+const CLAIM: &str = "being-fixed";
 
 pub struct Filter {
     policies: Vec<Policy>,
@@ -23,6 +26,16 @@ pub struct Filter {
 #[derive(Deserialize)]
 struct Answer {
     matches: Vec<Match>,
+    tasks: Option<Vec<Remark>>,
+}
+
+#[derive(Deserialize)]
+struct Remark {
+    task: String,
+    messages: Vec<usize>,
+    quote: String,
+    #[serde(default)]
+    stop: bool,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +55,11 @@ impl Filter {
         for policy in &policies {
             write!(system, "\nPolicy \"{}\": {}\n", policy.name, policy.when).ok();
         }
+        write!(
+            system,
+            "\nPolicy \"{CLAIM}\": The sender says that they or a colleague are fixing a certain bug now.\n"
+        )
+        .ok();
         Self { policies, system }
     }
 
@@ -56,43 +74,109 @@ impl Filter {
     }
 
     /// One fate for each event of `batch`. Fails only in an outage, when the batch should wait.
+    ///
+    /// What is said of an `open` task, or of a person's own fixing, goes to the router with the verdict that
+    /// it would have if a member had said it.
     pub async fn judge(
         &self,
         llm: &Llm,
         context: &[Heard],
-        _open: &[protocol::Task],
+        open: &[Task],
         batch: &[Heard],
     ) -> Result<Vec<Fate>, llm::Error> {
         if self.policies.is_empty() {
             return Ok(vec![Fate::done(Verdict::Ignored, "no policy is on"); batch.len()]);
         }
-        let names: Vec<_> = self.policies.iter().map(|policy| &policy.name).collect();
-        let entry = object(json!({
-            "policy": {"type": "string", "enum": names},
-            "messages": {"type": "array", "items": {"type": "integer"}},
-            "quote": {"type": "string"},
-        }));
-        let schema = object(json!({"matches": {"type": "array", "items": entry}}));
+        let mut text = render(context, batch);
+        if !open.is_empty() {
+            text += "\nTomte's open tasks here:\n";
+            text.extend(open.iter().map(|task| format!("{} {}\n", task.id, json!(task.title))));
+            text += include_str!("model_filter_tasks.md");
+        }
         let question = Question {
             role: Role::Filter,
             task: None,
             system: &self.system,
-            text: render(context, batch),
-            schema,
+            text,
+            schema: self.schema(open),
         };
-        match llm.judge(question, |answer| self.fates(batch, answer)).await {
+        match llm.judge(question, |answer| self.fates(open, batch, answer)).await {
             Err(outage @ llm::Error::Outage { .. }) => Err(outage),
             Err(error) => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string()); batch.len()]),
             fates => fates,
         }
     }
 
-    fn fates(&self, batch: &[Heard], answer: Answer) -> Result<Vec<Fate>, String> {
+    fn schema(&self, open: &[Task]) -> serde_json::Value {
+        let names: Vec<&str> = self
+            .policies
+            .iter()
+            .map(|policy| &*policy.name)
+            .filter(|name| *name != CLAIM)
+            .chain([CLAIM])
+            .collect();
+        let (text, messages) =
+            (json!({"type": "string"}), json!({"type": "array", "items": {"type": "integer"}}));
+        let list = |fields| json!({"type": "array", "items": object(fields)});
+        let policy = json!({"type": "string", "enum": names});
+        let mut fields =
+            json!({"matches": list(json!({"policy": policy, "messages": messages, "quote": text}))});
+        if !open.is_empty() {
+            fields["tasks"] =
+                list(json!({"task": text, "messages": messages, "quote": text, "stop": {"type": "boolean"}}));
+        }
+        object(fields)
+    }
+
+    fn fates(&self, open: &[Task], batch: &[Heard], answer: Answer) -> Result<Vec<Fate>, String> {
+        let is_claim = |found: &Match| found.policy == CLAIM && self.policy(CLAIM).is_none();
+        let (claims, matches): (Vec<_>, Vec<_>) = answer.matches.into_iter().partition(is_claim);
+        let mut fates = self.matched(batch, matches)?;
+        for found in claims {
+            let (_, said) = checked(batch, &found.messages, &found.quote)?;
+            claim(&mut fates[said], None, &found.quote);
+        }
+        for remark in answer.tasks.unwrap_or_default() {
+            let task = open.iter().find(|task| task.id.as_str() == remark.task);
+            let task = &task.ok_or_else(|| format!("no task {:?} is listed", remark.task))?.id;
+            let (indices, said) = checked(batch, &remark.messages, &remark.quote)?;
+            if remark.stop {
+                claim(&mut fates[said], Some(task), &remark.quote);
+            }
+            // What is also a report may be another bug, which is for the router to say.
+            for index in indices {
+                if !remark.stop && fates[index].stage != Stage::Router && !batch[index].event.bot {
+                    fates[index] = Fate {
+                        stage: Stage::Router,
+                        reason: one_line(&remark.quote, 200),
+                        ..Fate::delivered(task)
+                    };
+                }
+            }
+        }
+        for (heard, fate) in batch.iter().zip(&mut fates) {
+            let (fixed, policy) =
+                (links::fixed_by(&heard.event), fate.policy.as_ref().and_then(|name| self.policy(name)));
+            if !fixed.is_empty() && policy.is_none_or(|policy| policy.delivers == Deliverable::Change) {
+                *fate = Fate {
+                    stage: Stage::Router,
+                    ..Fate::done(Verdict::Claimed, format!("fixes {}", fixed.join(", ")))
+                };
+            }
+        }
+        Ok(fates)
+    }
+
+    fn policy(&self, name: &str) -> Option<&Policy> {
+        self.policies.iter().find(|policy| policy.name == name)
+    }
+
+    fn matched(&self, batch: &[Heard], matches: Vec<Match>) -> Result<Vec<Fate>, String> {
         let mut fates = vec![Fate::done(Verdict::Ignored, "no policy matched"); batch.len()];
-        for found in answer.matches {
-            let policy = self.policies.iter().find(|policy| policy.name == found.policy);
-            let policy = policy.ok_or_else(|| format!("there is no policy {:?}", found.policy))?;
-            let mut indices = checked(batch, &found)?;
+        for found in matches {
+            let policy =
+                self.policy(&found.policy).ok_or_else(|| format!("there is no policy {:?}", found.policy))?;
+            let (mut indices, _) = checked(batch, &found.messages, &found.quote)?;
             indices.retain(|&index| rule_filter::listens(policy, &batch[index].event));
             for &index in &indices {
                 // Outside a chat, a report stays within its thread; the router tells whether two threads hold one bug.
@@ -117,22 +201,34 @@ impl Filter {
     }
 }
 
-/// The match's messages as indices into `batch`, if they exist and one of them holds the quote.
-fn checked(batch: &[Heard], found: &Match) -> Result<Vec<usize>, String> {
+/// It keeps a policy that acts, in case the router finds that a stranger said it.
+fn claim(fate: &mut Fate, task: Option<&TaskId>, quote: &str) {
+    let policy = fate.policy.take().filter(|_| fate.stage == Stage::Router);
+    *fate = Fate {
+        stage: Stage::Router,
+        policy,
+        task: task.cloned(),
+        ..Fate::done(Verdict::Claimed, one_line(quote, 200))
+    };
+}
+
+/// The messages as indices into `batch`, and the first that holds the quote, if they exist and one does.
+fn checked(batch: &[Heard], messages: &[usize], quote: &str) -> Result<(Vec<usize>, usize), String> {
     let index = |&number: &usize| {
         number
             .checked_sub(1)
             .filter(|&index| index < batch.len())
             .ok_or(format!("there is no message {number}"))
     };
-    let mut indices = found.messages.iter().map(index).collect::<Result<Vec<_>, _>>()?;
+    let mut indices = messages.iter().map(index).collect::<Result<Vec<_>, _>>()?;
     indices.sort_unstable();
     let bare = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    let quote = bare(&found.quote);
-    if quote.is_empty() || !indices.iter().any(|&index| bare(&batch[index].event.text).contains(&quote)) {
-        return Err(format!("the quote {:?} is not in messages {:?}", found.quote, found.messages));
-    }
-    Ok(indices)
+    let words = bare(quote);
+    let said = indices
+        .iter()
+        .copied()
+        .find(|&index| !words.is_empty() && bare(&batch[index].event.text).contains(&words));
+    Ok((indices, said.ok_or_else(|| format!("the quote {quote:?} is not in messages {messages:?}"))?))
 }
 
 /// Text is written as a JSON string, so that no message can pose as another.
@@ -175,8 +271,9 @@ mod tests {
         let policy = Policy::parse("p", &format!("---\nmode: {mode}\n---\n## When\na\n## Do\nb")).unwrap();
         let found = Match { policy: "p".into(), messages: messages.to_vec(), quote: quote.into() };
         let fates = Filter::new(&[policy], &[]).fates(
+            &[],
             &batch(&["lunch?", "Export\ncrashes", "only on Safari"]),
-            Answer { matches: vec![found] },
+            Answer { matches: vec![found], tasks: None },
         )?;
         Ok(fates
             .iter()

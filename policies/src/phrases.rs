@@ -1,7 +1,7 @@
 //! Tomte's fixed sentences.
 
-use protocol::text::Language;
-use protocol::{Body, Kind, Listener, Notice, TaskId};
+use protocol::text::{Language, list};
+use protocol::{Body, Kind, Listener, Notice, Outcome, State, Task, TaskId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phrase {
@@ -13,6 +13,8 @@ pub enum Phrase {
     MembersOnly,
     NoRepository,
     Stopped,
+    AlreadyEnded,
+    LeftAlone,
     Held,
     NotForHere,
     OutOfBudget,
@@ -24,7 +26,7 @@ impl Phrase {
     pub fn notice(self, task: Option<&TaskId>, to: &Listener) -> Notice {
         let kind = match self {
             Self::OnIt | Self::PassedOn | Self::Delayed => Kind::Acknowledgement,
-            Self::AlreadyOnIt => Kind::Answer,
+            Self::AlreadyOnIt | Self::AlreadyEnded | Self::LeftAlone => Kind::Answer,
             Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held | Self::NotForHere => {
                 Kind::Answer
             }
@@ -52,6 +54,8 @@ impl Phrase {
             }
             Self::NoRepository => ("I'm not set up for this repository.", "我还没有配置这个仓库。"),
             Self::Stopped => ("Task {task} is stopped.", "任务 {task} 已停止。"),
+            Self::AlreadyEnded => ("Task {task} had already ended.", "任务 {task} 已经结束了。"),
+            Self::LeftAlone => ("I'll leave that alone.", "好的，这件事我不插手。"),
             Self::Held => (
                 "I have a proved change. It waits for a member to run `tomte task approve {task}`.",
                 "修改已通过验证，等待成员运行 `tomte task approve {task}`。",
@@ -74,6 +78,50 @@ impl Phrase {
             Language::Chinese => chinese,
         }
     }
+}
+
+/// What these tasks are doing, by the task table alone.
+pub fn status(language: Language, tasks: &[Task]) -> String {
+    const SHOWN: usize = 10;
+    let say = |(english, chinese)| if language == Language::Chinese { chinese } else { english };
+    let line = |task: &Task| {
+        let result = task.result.as_ref().map(|result| format!(" {result}")).unwrap_or_default();
+        format!("- {} ({}): {}{result}", task.id, say(progress(task)), task.title)
+    };
+    let mut lines: Vec<String> = tasks.iter().take(SHOWN).map(line).collect();
+    match tasks.len() {
+        0 => lines
+            .push(say(("I have no open task to show here.", "没有可以在这里列出的进行中任务。")).to_owned()),
+        1..=SHOWN => {}
+        all => lines.push(say(("And {n} more.", "另有 {n} 个。")).replace("{n}", &(all - SHOWN).to_string())),
+    }
+    lines.join("\n")
+}
+
+fn progress(task: &Task) -> (&'static str, &'static str) {
+    match (task.state, task.outcome) {
+        (State::Queued, _) => ("queued", "排队中"),
+        (State::Running, _) => ("at work", "处理中"),
+        (State::Waiting, None) => ("waiting for an answer", "等待回答"),
+        (_, Some(Outcome::Proved)) => ("has a proved change", "修改已通过验证"),
+        (_, Some(Outcome::Merged)) => ("merged", "已合并"),
+        (_, Some(Outcome::Closed)) => ("closed without a merge", "已关闭，未合并"),
+        (_, Some(Outcome::Answered)) => ("answered", "已回答"),
+        (_, Some(Outcome::GaveUp)) => ("gave up", "已放弃"),
+        (_, Some(Outcome::Stopped)) => ("stopped", "已停止"),
+        (_, Some(Outcome::Failed) | None) => ("failed", "未能完成"),
+    }
+}
+
+/// Tells a task's model of another task. It holds none of that task's words, which may be private or a
+/// stranger's, and names it only if `task`'s audience may know of it.
+pub fn overlap(task: &Task, other: &Task, paths: &[String]) -> String {
+    let known = other.mandate.audience.may_reach(&task.mandate.audience);
+    let who = if known { format!("Task {}", other.id) } else { "Other work".to_owned() };
+    format!(
+        "{who} also changes {}. Go on, but keep your change there small, and neither move nor reformat code, so that both can be merged.",
+        list(paths)
+    )
 }
 
 pub fn pull_request_opened(language: Language, title: &str) -> String {

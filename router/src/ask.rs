@@ -3,12 +3,16 @@
 use std::fmt::Write;
 
 use llm::{Llm, Question, Role, object};
-use protocol::text::{clip, one_line};
+use policies::phrases;
+use protocol::text::{Language, clip, one_line};
 use protocol::{Audience, Event, Heard, State, Task};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::decide::{Choice, Options};
+use crate::decide::{Choice, Errand, Options, Row};
+
+/// In one message.
+const MOST_REQUESTS: usize = 5;
 
 #[derive(Deserialize)]
 struct Answer {
@@ -16,46 +20,49 @@ struct Answer {
     repo: Option<String>,
     task: Option<String>,
     text: Option<String>,
+    also: Option<Vec<Answer>>,
 }
 
-pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Choice, llm::Error> {
-    let actions: &[&str] =
-        if options.request { &["start", "attach", "stop", "reply"] } else { &["start", "attach"] };
+/// One choice for each request that the message holds; never none.
+pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Vec<Choice>, llm::Error> {
     let text = json!({"type": "string"});
-    let schema = object(
-        json!({"action": {"type": "string", "enum": actions}, "repo": text, "task": text, "text": text}),
-    );
+    let action = json!({"type": "string", "enum": actions(&options.errand)});
+    let mut fields = json!({"action": action, "repo": text, "task": text, "text": text});
+    if options.errand == Errand::Request {
+        fields["also"] = json!({"type": "array", "items": object(fields.clone())});
+    }
     let question = Question {
         role: Role::Router,
         task: None,
         system: include_str!("prompt.md"),
         text: render(report, options),
-        schema,
+        schema: object(fields),
     };
-    llm.judge(question, |answer| check(answer, &report[0].event, options)).await
+    llm.judge(question, |answer| check_all(answer, &report[0].event, options)).await
+}
+
+fn actions(errand: &Errand) -> &'static [&'static str] {
+    match errand {
+        Errand::Request => &["start", "attach", "stop", "leave", "status", "reply"],
+        Errand::Claim(_) => &["stop", "leave"],
+        Errand::Report(_) | Errand::Remark(_) => &["start", "attach"],
+    }
 }
 
 fn render(report: &[Heard], options: &Options) -> String {
     let mut text = format!("Repositories: {}\nTasks:\n", options.repos.join(", "));
-    for task in &options.tasks {
-        let state = task
-            .outcome
-            .filter(|_| task.state == State::Ended)
-            .map_or_else(|| task.state.to_string(), |outcome| format!("ended ({outcome})"));
-        let result = task.result.as_ref().map(|result| format!(" {result}")).unwrap_or_default();
-        writeln!(text, "{} {} {state}{result}: {}", task.id, task.mandate.repo, json!(task.title)).ok();
-    }
-    if options.tasks.is_empty() {
+    text.extend(options.rows.iter().map(line));
+    if options.rows.is_empty() {
         text += "(none)\n";
     }
     let event = &report[0].event;
-    let how = if options.request { "addressed to Tomte" } else { "overheard" };
+    let how = match &options.errand {
+        Errand::Request => "addressed to Tomte".to_owned(),
+        errand => format!("overheard ({})", actions(errand).join(" or ")),
+    };
     writeln!(text, "\nIn {}, {how}:", json!(one_line(&event.thread, 200))).ok();
     if let Some(opening) = &event.opening {
         writeln!(text, "The thread began: {}", json!(clip(&opening.text, 1500))).ok();
-    }
-    if let Some(task) = &options.thread_task {
-        writeln!(text, "It follows up on task {task}.").ok();
     }
     for Heard { event, .. } in report.iter().take(10) {
         writeln!(text, "{}: {}", one_line(&event.author, 40), json!(clip(&event.text, 3000))).ok();
@@ -63,34 +70,85 @@ fn render(report: &[Heard], options: &Options) -> String {
     text
 }
 
+fn line(row: &Row) -> String {
+    let from = match (row.same_thread, row.same_place) {
+        (true, _) => ", from this thread",
+        (_, true) => ", from this place",
+        _ => "",
+    };
+    let Some(task) = &row.task else {
+        return format!("{} a person is fixing it{from}: {}\n", row.id, json!(row.excerpt));
+    };
+    let state = match (task.state, task.outcome) {
+        (State::Ended, Some(outcome)) => format!("ended ({outcome})"),
+        (State::Waiting, None) => "waiting for an answer".to_owned(),
+        (state, _) => state.to_string(),
+    };
+    let result = task.result.as_ref().map(|result| format!(" {result}")).unwrap_or_default();
+    let words = match row.excerpt.starts_with(task.title.trim_end_matches('…')) {
+        true => json!(row.excerpt).to_string(),
+        false => format!("{}, reported as {}", json!(task.title), json!(row.excerpt)),
+    };
+    format!("{} {} {state}{result}{from}: {words}\n", row.id, task.mandate.repo)
+}
+
+fn check_all(mut answer: Answer, event: &Event, options: &Options) -> Result<Vec<Choice>, String> {
+    let also = answer.also.take().filter(|_| options.errand == Errand::Request).unwrap_or_default();
+    if also.len() >= MOST_REQUESTS {
+        return Err(format!(
+            "at most {MOST_REQUESTS} requests are taken from a message: reply, and ask for fewer"
+        ));
+    }
+    let (mut choices, mut named) = (Vec::new(), Vec::new());
+    for answer in [answer].into_iter().chain(also) {
+        let choice = check(answer, event, options)?;
+        if choices.contains(&choice) {
+            continue;
+        }
+        if let Choice::Attach(task, _) | Choice::Stop(task) = &choice {
+            if named.contains(task) {
+                return Err(format!("task {task} cannot be both stopped and added to"));
+            }
+            named.push(task.clone());
+        }
+        choices.push(choice);
+    }
+    Ok(choices)
+}
+
 fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, String> {
+    let request = options.errand == Errand::Request;
     let (repo, id) = (answer.repo.unwrap_or_default(), answer.task.unwrap_or_default());
     let text = Some(answer.text.unwrap_or_default().trim().to_owned())
         .filter(|text| !text.is_empty())
         .ok_or("\"text\" is empty");
+    let row = options.rows.iter().find(|row| row.id == id);
     let task = || -> Result<&Task, String> {
-        options
-            .tasks
-            .iter()
-            .find(|task| task.id.as_str() == id)
-            .ok_or_else(|| format!("no task {id:?} is listed"))
+        row.and_then(|row| row.task.as_ref()).ok_or_else(|| format!("no task {id:?} is listed"))
     };
-    match answer.action.as_str() {
+    let action = Some(answer.action.as_str()).filter(|action| actions(&options.errand).contains(action));
+    match action.unwrap_or_default() {
         "start" => {
             let only = options.repos.first().filter(|_| options.repos.len() == 1 && repo.is_empty());
             let known = options.repos.iter().find(|known| known.eq_ignore_ascii_case(&repo)).or(only);
             Ok(Choice::Start {
                 repo: known.ok_or_else(|| format!("no repository {repo:?} is listed"))?.clone(),
                 // For an overheard report the model has seen tasks that its audience may not.
-                title: if options.request { text? } else { event.text.clone() },
+                title: if request { text? } else { event.text.clone() },
             })
         }
-        "attach" if options.request && task()?.state == State::Ended => {
-            Err(format!("task {id} has ended: reply with its result, or start a new task"))
+        "attach" if row.is_some_and(|row| row.task.is_none()) => Ok(Choice::Claimed(id)),
+        "attach" if request && task()?.state == State::Ended => {
+            Err(format!("task {id} has ended: give its status, or start a new task"))
         }
-        "attach" => Ok(Choice::Attach(task()?.id.clone())),
-        "stop" if options.request => Ok(Choice::Stop(task()?.id.clone())),
-        "reply" if options.request => {
+        "attach" => Ok(Choice::Attach(task()?.id.clone(), "the router's model found it the same".to_owned())),
+        "stop" => Ok(Choice::Stop(task()?.id.clone())),
+        "leave" => Ok(Choice::Leave(format!("{} says that a person is fixing it", event.author))),
+        "status" => {
+            let tasks = if id.is_empty() { &options.open } else { std::slice::from_ref(task()?) };
+            Ok(Choice::Reply(phrases::status(Language::of(&event.text), tasks)))
+        }
+        "reply" => {
             let text = text?;
             let names_private = |repo: &String| text.contains(repo) && !event.text.contains(repo);
             if matches!(event.audience, Audience::Chat(_)) && options.repos.iter().any(names_private) {
@@ -98,6 +156,6 @@ fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, Str
             }
             Ok(Choice::Reply(clip(&text, 2000).into_owned()))
         }
-        other => Err(format!("the action {other:?} is not allowed here")),
+        _ => Err(format!("the action {:?} is not allowed here", answer.action)),
     }
 }

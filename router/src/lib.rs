@@ -1,25 +1,43 @@
 //! Which task an event belongs to. The router knows the task table, and never the code.
+//!
+//! Requests and overheard reports are routed side by side. Neither waits for the other's model call, so
+//! before a task starts, its transaction checks that no task has appeared which the choice did not see.
 
 mod ask;
+pub mod catalog;
 mod commit;
 mod decide;
+mod limits;
 mod orders;
+mod trace;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use bus::Bus;
 use llm::{Llm, Role};
 use policies::phrases::Phrase;
 use policies::{Mode, Policy};
-use protocol::{Budget, Delivery, Heard, Listener, Queue, Repo, Time};
-use store::Store;
+use protocol::{Deliverable, Delivery, Heard, Listener, Queue, Repo, Task, Time, Verdict, Work};
+use store::{Db, Store};
+use tokio::sync::{Mutex, Semaphore};
 
+use crate::catalog::{Catalog, Clues, claim_id};
 use crate::commit::Report;
-use crate::decide::{Choice, RECENT, Situation};
+use crate::decide::{Choice, Decision, Errand, Options, Situation, Table};
+pub use crate::limits::Limits;
 
 /// After this many outages in a row, whoever asked is told of the delay.
 const PATIENCE: i64 = 2;
+/// How long an ended task still owns its bug.
+const RECENT: Duration = Duration::from_secs(14 * 86_400);
+/// Far more than are routed at once, since the messages that wait behind one in its thread count too.
+const IN_HAND: usize = 256;
+const REQUESTS_AT_ONCE: usize = 8;
+/// Requests take turns, which saves asking twice, but one that is slow holds up the others only this long.
+const LONGEST_TURN: Duration = Duration::from_secs(2);
+const WHILE_CROWDED: Duration = Duration::from_secs(3);
 
 pub struct Router {
     pub store: Store,
@@ -31,109 +49,236 @@ pub struct Router {
     pub limits: Limits,
 }
 
-pub struct Limits {
-    pub budget: Budget,
-    pub unprompted_tasks_per_day: usize,
-    pub strangers_tasks_per_day: usize,
-    /// In one repository. At this many, no unprompted task starts there.
-    pub unread_pull_requests: usize,
-    pub tasks_at_once: usize,
+/// What the two lanes share.
+struct Desk {
+    catalog: Mutex<Catalog>,
+    requests: Semaphore,
+    turn: Mutex<()>,
+}
+
+/// What is left to do for an event.
+enum Next {
+    Nothing,
+    /// Other tasks have started meanwhile.
+    DecideAgain,
+    Wait,
 }
 
 impl Router {
-    /// Takes one event at a time, so that two reports of a bug cannot both start a task.
     pub async fn run(self) {
-        outbox::consume(
-            self.store.clone(),
-            self.bus.clone(),
-            Queue::Route,
-            1,
-            Arc::new(self),
-            Self::route_thread,
-        )
-        .await;
+        let desk = Desk {
+            catalog: Mutex::default(),
+            requests: Semaphore::new(REQUESTS_AT_ONCE),
+            turn: Mutex::default(),
+        };
+        let (store, bus, state) = (self.store.clone(), self.bus.clone(), Arc::new((self, desk)));
+        let lane = |queue, at_once| {
+            outbox::consume_all(
+                store.clone(),
+                bus.clone(),
+                vec![(queue, at_once)],
+                state.clone(),
+                |state, work| async move { state.0.drain(&state.1, &work).await },
+            )
+        };
+        tokio::join!(lane(Queue::Route, IN_HAND), lane(Queue::Overheard, 1));
     }
 
-    async fn route_thread(self: Arc<Self>, thread: String) -> Result<()> {
+    async fn drain(&self, desk: &Desk, Work { queue: lane, item: thread, .. }: &Work) -> Result<()> {
+        if *lane == Queue::Route
+            && !self.store.read().await?.next_in_lane(thread, Queue::Overheard).await?.is_empty()
+        {
+            self.look_again(thread, Time::now()).await?;
+        }
+        let mut again = false;
         loop {
-            let events = self.store.read().await?.to_route(&thread).await?;
-            match events.first() {
-                Some(first) if first.due_at <= Time::now() => self.route(&events).await?,
-                _ => return Ok(()),
+            let events = self.store.read().await?.next_in_lane(thread, *lane).await?;
+            if events.first().is_none_or(|first| first.due_at > Time::now()) {
+                return Ok(());
             }
+            again = match self.route(desk, *lane, &events, again).await? {
+                Next::Nothing => false,
+                Next::DecideAgain => true,
+                Next::Wait => return self.look_again(thread, Time::now() + WHILE_CROWDED).await,
+            };
         }
     }
 
-    async fn route(&self, events: &[Heard]) -> Result<()> {
+    async fn route(&self, desk: &Desk, lane: Queue, events: &[Heard], again: bool) -> Result<Next> {
         let first = &events[0];
         if self.obey(first).await? {
-            return Ok(());
+            return Ok(Next::Nothing);
         }
-        let matched = first.fate.policy.is_some();
-        let member = match self.bus.all_members(events, matched).await {
-            Ok(member) => member,
-            Err(error) => return self.postpone(first, &error.to_string(), Time::default()).await,
-        };
-        let acting = |policy: &&Policy| {
-            Some(&policy.name) == first.fate.policy.as_ref()
-                && matches!(policy.mode, Mode::Shadow | Mode::Act)
-        };
         let policies = self.policies.get();
-        let policy = policies.iter().find(acting);
-
-        let now = Time::now();
-        let mut db = self.store.read().await?;
-        let subscriber = db.subscribers(first.event.follows().as_slice()).await?.into_values().next();
-        let recent = db.tasks_since(now - RECENT).await?;
-        drop(db);
-
-        let (event, repos, limits) = (&first.event, &self.repos[..], &self.limits);
-        let situation = Situation {
-            event,
-            matched,
-            member,
-            subscriber: subscriber.as_ref(),
-            recent: &recent,
-            repos,
-            limits,
-            now,
+        let report = match self.report(events, &policies).await {
+            Ok(report) => report,
+            Err(error) => return self.postpone(lane, first, &error.to_string(), Time::default()).await,
         };
-        let choice = match decide::decide(&situation) {
-            _ if matched && policy.is_none() => {
-                Choice::Refuse { reason: "its policy was switched off".to_owned(), phrase: None }
+        let _turn = match report.errand {
+            Errand::Request if report.member => {
+                // Having lost one race, it waits longer rather than pay for losing another.
+                let patience = LONGEST_TURN * if again { 10 } else { 1 };
+                Some((desk.requests.acquire().await?, tokio::time::timeout(patience, desk.turn.lock()).await))
             }
-            Ok(choice) => choice,
-            Err(options) => match (
-                self.llm.blames_message(Role::Router, first.failures).await,
-                ask::choose(&self.llm, events, &options).await,
-            ) {
-                (_, Ok(choice)) => choice,
-                (false, Err(llm::Error::Outage { why, not_before })) => {
-                    return self.postpone(first, &why, not_before).await;
+            _ => None,
+        };
+
+        let last_seen = self.store.read().await?.last_task().await?;
+        let (table, decision) = self.decide(desk, &report).await?;
+        let choices = match decision {
+            Decision::Wait => return Ok(Next::Wait),
+            Decision::Made(choice) => vec![choice],
+            Decision::Ask(options) => match self.ask(&report, &options).await {
+                Err(llm::Error::Outage { why, not_before }) => {
+                    return self.postpone(lane, first, &why, not_before).await;
                 }
-                (_, Err(error)) => Choice::Unavailable(error.to_string()),
+                answer => answer?.into_iter().map(|choice| self.checked(&report, &table, choice)).collect(),
             },
         };
-        tracing::debug!(event = event.key(), ?choice, "routed");
+        tracing::debug!(event = first.event.key(), ?choices, "routed");
+        self.commit(desk, &report, choices, last_seen).await
+    }
 
-        let mut tx = self.store.begin().await?;
-        if tx.event(&event.key()).await?.is_some_and(|stored| stored.fate.stage == first.fate.stage) {
-            commit::commit(&mut tx, &Report { events, policy, member }, choice, limits.budget, Time::now())
-                .await?;
+    async fn report<'a>(&self, events: &'a [Heard], policies: &'a [Policy]) -> Result<Report<'a>> {
+        let Heard { event, fate, .. } = &events[0];
+        let acting = |policy: &&Policy| {
+            Some(&policy.name) == fate.policy.as_ref() && matches!(policy.mode, Mode::Shadow | Mode::Act)
+        };
+        let (policy, matched) = (policies.iter().find(acting), fate.policy.is_some());
+        let claims = fate.verdict == Some(Verdict::Claimed);
+        let member_claims = claims && !event.bot && self.bus.all_members(events, false).await?;
+        let errand = match (&fate.task, claims) {
+            // A stranger's claim counts for nothing, so a report that comes with one is a report still.
+            (task, true) if member_claims || !matched => Errand::Claim(task.clone()),
+            _ if matched => Errand::Report(policy.map_or(Deliverable::Change, |policy| policy.delivers)),
+            (Some(task), _) => Errand::Remark(task.clone()),
+            (None, _) => Errand::Request,
+        };
+        let member = match errand {
+            Errand::Claim(_) => member_claims,
+            _ => self.bus.all_members(events, matched).await?,
+        };
+        Ok(Report { events, errand, policy, member, budget: self.limits.budget })
+    }
+
+    async fn decide(&self, desk: &Desk, report: &Report<'_>) -> Result<(Table, Decision)> {
+        if matches!(report.errand, Errand::Report(_)) && report.policy.is_none() {
+            let reason = "its policy was switched off".to_owned();
+            return Ok((Table::default(), Decision::Made(Choice::Refuse { reason, phrase: None })));
         }
+        let only_repo = self.repos.first().filter(|_| self.repos.len() == 1).map(|repo| repo.name.as_str());
+        let clues = &Clues::of(report.events.iter().map(|heard| &heard.event), only_repo);
+        let mut catalog = desk.catalog.lock().await;
+        let (mut db, now) = (self.store.read().await?, Time::now());
+        let table = read_table(&mut db, report, now).await?;
+        catalog.update(&mut db, &table.recent, &table.claims, only_repo).await?;
+        let decision = decide::decide(&Situation {
+            event: &report.events[0].event,
+            errand: &report.errand,
+            member: report.member,
+            clues,
+            table: &table,
+            catalog: &catalog,
+            repos: &self.repos,
+            limits: &self.limits,
+            now,
+        });
+        Ok((table, decision))
+    }
+
+    /// Fails only in an outage.
+    async fn ask(&self, report: &Report<'_>, options: &Options) -> Result<Vec<Choice>, llm::Error> {
+        let at_fault = self.llm.blames_message(Role::Router, report.events[0].failures).await;
+        match ask::choose(&self.llm, report.events, options).await {
+            Err(error) if at_fault || !matches!(error, llm::Error::Outage { .. }) => {
+                Ok(vec![Choice::Unavailable(error.to_string())])
+            }
+            answer => answer,
+        }
+    }
+
+    /// What could be settled only once the model had named a repository or a claim.
+    fn checked(&self, report: &Report<'_>, table: &Table, choice: Choice) -> Choice {
+        let settled = match &choice {
+            Choice::Start { repo, .. } if report.errand == Errand::Report(Deliverable::Change) => self
+                .limits
+                .too_many_unread(repo, &table.unread)
+                .map(|reason| Choice::Refuse { reason, phrase: None }),
+            Choice::Claimed(id) => table
+                .claims
+                .iter()
+                .find(|claim| claim_id(claim) == *id)
+                .map(decide::claimed_in)
+                .map(Choice::Claimed),
+            _ => None,
+        };
+        settled.unwrap_or(choice)
+    }
+
+    async fn commit(
+        &self,
+        desk: &Desk,
+        report: &Report<'_>,
+        choices: Vec<Choice>,
+        last_seen: i64,
+    ) -> Result<Next> {
+        let (first, mut tx) = (&report.events[0], self.store.begin().await?);
+        if tx.event(&first.event.key()).await?.is_none_or(|stored| stored.fate.stage != first.fate.stage) {
+            return Ok(Next::Nothing);
+        }
+        if tx
+            .tasks(last_seen, 1000)
+            .await?
+            .iter()
+            .any(|(_, new)| choices.iter().any(|choice| rivals(new, report, choice)))
+        {
+            return Ok(Next::DecideAgain);
+        }
+        report.commit(&mut tx, choices.clone(), Time::now()).await?;
+        tx.commit().await?;
+        for choice in &choices {
+            if let Choice::Attach(task, _) = choice {
+                desk.catalog.lock().await.forget(task.as_str());
+            }
+        }
+        Ok(Next::Nothing)
+    }
+
+    async fn look_again(&self, thread: &str, due_at: Time) -> Result<()> {
+        let mut tx = self.store.begin().await?;
+        tx.look_again(Queue::Overheard, thread, due_at).await?;
         tx.commit().await
     }
 
-    async fn postpone(&self, heard: &Heard, why: &str, not_before: Time) -> Result<()> {
+    async fn postpone(&self, lane: Queue, heard: &Heard, why: &str, not_before: Time) -> Result<Next> {
         tracing::warn!(event = heard.event.key(), "routing waits: {why}");
         let now = Time::now();
         let mut tx = self.store.begin().await?;
         let due_at = tx.postpone(heard, not_before, now).await?;
-        tx.enqueue(Queue::Route, &heard.event.address().thread_key(), due_at).await?;
-        if heard.failures == PATIENCE && heard.fate.policy.is_none() {
+        tx.enqueue(lane, &heard.event.address().thread_key(), due_at).await?;
+        if heard.failures == PATIENCE && heard.fate.policy.is_none() && heard.fate.verdict.is_none() {
             tx.insert_notice(&Phrase::Delayed.notice(None, &Listener::of(heard)), Delivery::Pending, now)
                 .await?;
         }
-        tx.commit().await
+        tx.commit().await.map(|()| Next::Nothing)
     }
+}
+
+async fn read_table(db: &mut Db, report: &Report<'_>, now: Time) -> Result<Table> {
+    let anchor = report.events[0].event.follows();
+    let reported = matches!(report.errand, Errand::Report(_));
+    Ok(Table {
+        subscriber: db.subscribers(anchor.as_slice()).await?.into_values().next(),
+        sharing: db.sharing(&anchor.unwrap_or_default()).await?,
+        recent: db.tasks_since(now - RECENT).await?,
+        claims: db.claims(now).await?,
+        unread: if reported { db.unread_pull_requests().await? } else { Vec::new() },
+    })
+}
+
+/// Whether a task that the choice did not see might have changed it.
+fn rivals(new: &Task, report: &Report<'_>, choice: &Choice) -> bool {
+    let comparable =
+        report.errand != Errand::Request || new.mandate.audience.may_reach(&report.events[0].event.audience);
+    comparable && matches!(choice, Choice::Start { repo, .. } if repo.eq_ignore_ascii_case(&new.mandate.repo))
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use crate::agent::Agent;
 use crate::ending::{self, Ending};
 use crate::journal::{Entry, Step, Transcript};
-use crate::{Worker, opening};
+use crate::{Worker, opening, share};
 
 /// With backoff, about five minutes of trying.
 const MOST_INTERRUPTIONS: i64 = 10;
@@ -58,7 +58,11 @@ impl Worker {
         let entries: Vec<Entry> = self.store.read().await?.steps(&task.id).await?;
         let mut opening = match entries.first() {
             Some(Entry { step: Step::Opening(opening), .. }) => opening.clone(),
-            _ => opening::open(self, task).await?,
+            _ => {
+                let mut opening = opening::open(self, task).await?;
+                opening.brief += &share::of(&self.store, task).await?;
+                opening
+            }
         };
         let mut transcript = Transcript::of(entries);
         if let Some(moved) = transcript.moved.clone() {

@@ -8,6 +8,8 @@ mod lease;
 mod opening;
 pub mod proof;
 mod review;
+mod share;
+mod slots;
 mod submit;
 mod tools;
 
@@ -15,10 +17,12 @@ use std::sync::Arc;
 
 use bus::Bus;
 use llm::Llm;
-use protocol::{Queue, Repo};
+use protocol::Repo;
 use store::Store;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::slots::Slots;
 
 pub struct Worker {
     pub store: Store,
@@ -33,12 +37,15 @@ impl Worker {
     /// Returns after `shutdown`, once every task in hand is back in the queue.
     pub async fn run(self) {
         let (worker, in_hand) = (Arc::new(self), TaskTracker::new());
-        let (store, bus, state) =
-            (worker.store.clone(), worker.bus.clone(), (worker.clone(), in_hand.clone()));
-        let consume =
-            outbox::consume(store, bus, Queue::Run, worker.tasks_at_once, state, |(worker, in_hand), id| {
-                in_hand.track_future(async move { worker.take(&id).await })
-            });
+        let slots = Arc::new(Slots::new(worker.tasks_at_once));
+        let (queues, state) = (slots.queues().to_vec(), (worker.clone(), in_hand.clone(), slots));
+        let (store, bus) = (worker.store.clone(), worker.bus.clone());
+        let consume = outbox::consume_all(store, bus, queues, state, |(worker, in_hand, slots), work| {
+            in_hand.track_future(async move {
+                let _slot = slots.take(work.queue).await?;
+                worker.take(&work.item).await
+            })
+        });
         let drained = async {
             worker.shutdown.cancelled().await;
             in_hand.close();

@@ -75,7 +75,40 @@ pub async fn consume<S, A>(
     S: Clone + Send + Sync + 'static,
     A: Future<Output = Result<()>> + Send + 'static,
 {
-    let (slots, busy) = (Arc::new(Semaphore::new(at_once)), Busy::default());
+    let by_item = |(state, handle): (S, fn(S, String) -> A), work: Work| handle(state, work.item);
+    consume_all(store, bus, vec![(queue, at_once)], (state, handle), by_item).await;
+}
+
+/// As [`consume`], for several queues, each with its own `at_once`. Equal items take turns across them.
+pub async fn consume_all<S, A>(
+    store: Store,
+    bus: Bus,
+    queues: Vec<(Queue, usize)>,
+    state: S,
+    handle: fn(S, Work) -> A,
+) where
+    S: Clone + Send + Sync + 'static,
+    A: Future<Output = Result<()>> + Send + 'static,
+{
+    let (busy, mut consumers) = (Busy::default(), JoinSet::new());
+    for queue in queues {
+        consumers.spawn(consume_one(store.clone(), bus.clone(), queue, busy.clone(), state.clone(), handle));
+    }
+    consumers.join_all().await;
+}
+
+async fn consume_one<S, A>(
+    store: Store,
+    bus: Bus,
+    (queue, at_once): (Queue, usize),
+    busy: Busy,
+    state: S,
+    handle: fn(S, Work) -> A,
+) where
+    S: Clone + Send + Sync + 'static,
+    A: Future<Output = Result<()>> + Send + 'static,
+{
+    let slots = Arc::new(Semaphore::new(at_once));
     let mut handling = JoinSet::new();
     loop {
         let take_all = async {
@@ -86,7 +119,7 @@ pub async fn consume<S, A>(
                 while handling.try_join_next().is_some() {}
                 let (store, busy, state) = (store.clone(), busy.clone(), state.clone());
                 handling.spawn(async move {
-                    if let Err(error) = process(&store, &taken, &busy, move |item| handle(state, item)).await
+                    if let Err(error) = process(&store, &taken, &busy, move |work| handle(state, work)).await
                     {
                         tracing::warn!(%queue, item = taken.work.item, "will try again: {error:#}");
                     }
@@ -100,7 +133,7 @@ pub async fn consume<S, A>(
     }
 }
 
-async fn process<A>(store: &Store, taken: &Taken, busy: &Busy, handle: impl FnOnce(String) -> A) -> Result<()>
+async fn process<A>(store: &Store, taken: &Taken, busy: &Busy, handle: impl FnOnce(Work) -> A) -> Result<()>
 where
     A: Future<Output = Result<()>>,
 {
@@ -108,7 +141,7 @@ where
     let handled = async {
         let _turn = busy.turn(&work.item).await;
         if store.read().await?.is_undone(work).await? {
-            handle(work.item.clone()).await?;
+            handle(work.clone()).await?;
             let mut tx = store.begin().await?;
             tx.mark_done(&[work.id]).await?;
             tx.commit().await?;

@@ -88,6 +88,12 @@ pub struct Mandate {
     pub budget: Budget,
 }
 
+impl Mandate {
+    pub fn is_unprompted(&self) -> bool {
+        matches!(self.authority, Authority::Policy { .. })
+    }
+}
+
 /// What a task may give to people who did not ask for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -17,8 +17,12 @@ pub enum Queue {
     Complete,
     /// A thread has events for the router.
     Route,
+    /// A thread has events for the router that nobody is waiting on.
+    Overheard,
     /// A task needs a worker.
     Run,
+    /// A task that nobody is waiting on needs a worker.
+    Unprompted,
     /// A running task has a new message, or was stopped. Goes straight to its worker.
     Nudge,
     /// A lane has notices to send.

@@ -1,7 +1,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
-use protocol::{Body, Delivery, Fate, Lease, Outcome, Queue, Stage, Task, TaskId, Time};
+use protocol::{
+    Authority, Body, Delivery, Fate, Heard, Lease, Outcome, Queue, Stage, State, Task, TaskId, Time, Trust,
+};
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
@@ -24,12 +26,16 @@ impl Tx {
         .bind(task.created_at.0)
         .execute(self.conn())
         .await?;
-        self.enqueue(Queue::Run, task.id.as_str(), task.created_at).await
+        let queue = if task.mandate.is_unprompted() { Queue::Unprompted } else { Queue::Run };
+        self.enqueue(queue, task.id.as_str(), task.created_at).await
     }
 
-    /// An anchor has one task: the latest to subscribe.
+    /// An anchor has one task: the latest to subscribe. One that tasks share has none.
     pub async fn subscribe(&mut self, anchor: &str, task: &TaskId) -> Result<()> {
-        query("INSERT INTO subscriptions (anchor, task) VALUES ($1, $2) ON CONFLICT (anchor) DO UPDATE SET task = $2")
+        query(
+            "INSERT INTO subscriptions (anchor, task) SELECT $1, $2
+             WHERE NOT EXISTS (SELECT 1 FROM shares WHERE anchor = $1) ON CONFLICT (anchor) DO UPDATE SET task = $2",
+        )
             .bind(text(anchor))
             .bind(task.as_str())
             .execute(self.conn())
@@ -54,7 +60,8 @@ impl Tx {
             .bind(lease.task.as_str())
             .execute(self.conn())
             .await?;
-        self.enqueue(Queue::Run, lease.task.as_str(), due_at).await
+        let queue = self.queue_for(&lease.task).await?;
+        self.enqueue(queue, lease.task.as_str(), due_at).await
     }
 
     /// Parks a task until a message comes or the deadline passes.
@@ -75,7 +82,27 @@ impl Tx {
             "UPDATE tasks SET state = 'queued', deadline = NULL, updated_at = $1 WHERE id = $2 AND state = 'waiting'",
         );
         let woken = update.bind(now.0).bind(id.as_str()).execute(self.conn()).await?.rows_affected() == 1;
-        self.enqueue(if woken { Queue::Run } else { Queue::Nudge }, id.as_str(), now).await
+        let overtakes = |task: Task| task.state == State::Queued && task.mandate.is_unprompted();
+        let queue = if woken {
+            self.queue_for(id).await?
+        } else if self.task(id).await?.is_some_and(overtakes) && self.queue_for(id).await? == Queue::Run {
+            Queue::Run
+        } else {
+            Queue::Nudge
+        };
+        self.enqueue(queue, id.as_str(), now).await
+    }
+
+    /// Unprompted work counts as a request while someone who spoke to it waits, unless it is a stranger's.
+    async fn queue_for(&mut self, id: &TaskId) -> Result<Queue> {
+        let Some(Authority::Policy { stranger, .. }) =
+            self.task(id).await?.map(|task| task.mandate.authority)
+        else {
+            return Ok(Queue::Run);
+        };
+        let waits =
+            |Heard { event, .. }: &Heard| event.addressed && (!stranger || event.trust == Trust::Member);
+        Ok(if self.unread(id).await?.iter().any(waits) { Queue::Run } else { Queue::Unprompted })
     }
 
     /// Ends a task, whoever has it, and says whether it was still open.
@@ -91,6 +118,7 @@ impl Tx {
         for heard in self.unread(id).await? {
             self.decide(&heard, &Fate { stage: Stage::Done, ..heard.fate.clone() }, now).await?;
         }
+        self.let_go(id).await?;
         self.enqueue(Queue::Nudge, id.as_str(), now).await?;
         // The worker that takes an ended task deletes its workspace.
         self.enqueue(Queue::Run, id.as_str(), now).await?;
@@ -211,7 +239,7 @@ impl Db {
     }
 }
 
-fn all(rows: Vec<AnyRow>) -> Result<Vec<Task>> {
+pub(crate) fn all(rows: Vec<AnyRow>) -> Result<Vec<Task>> {
     rows.iter().map(task).collect()
 }
 

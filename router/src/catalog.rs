@@ -1,0 +1,170 @@
+//! What each task and claim is about, read once and kept in memory. SQL can always fill it again.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use policies::links;
+use protocol::text::{clip, one_line};
+use protocol::{Event, Source, Task, Verdict};
+use recall::{Index, Text};
+use store::{Claim, Db};
+
+use crate::trace;
+
+/// The most that the model chooses among.
+pub const MOST_CANDIDATES: usize = 10;
+const MOST_MESSAGES: usize = 10;
+const LONGEST_SEARCHED: usize = 4000;
+const LONGEST_READ: usize = 40_000;
+
+/// What some messages give away about their bug.
+#[derive(Debug, Default)]
+pub struct Clues {
+    text: Text,
+    /// The issues that it is, for certain.
+    issues: Vec<String>,
+    mentions: Vec<String>,
+    traces: Vec<String>,
+    /// Where it was first heard, and how it began there.
+    pub(crate) place: String,
+    pub(crate) excerpt: String,
+}
+
+impl Clues {
+    /// `only_repo` gives a bare issue number its meaning in a chat.
+    pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>, only_repo: Option<&str>) -> Self {
+        let mut clues = Self::default();
+        for (number, event) in events.into_iter().take(MOST_MESSAGES).enumerate() {
+            let (text, repo) = (clip(event.text.trim(), LONGEST_READ), event.repo.as_deref().or(only_repo));
+            let mut body = &*text;
+            if number == 0 {
+                let opening = event.opening.as_ref().map_or("", |opening| &opening.text);
+                let (title, rest) = text.split_once('\n').unwrap_or((body, ""));
+                clues.text = Text {
+                    title: clip(title, LONGEST_SEARCHED).into(),
+                    body: clip(opening, LONGEST_SEARCHED).into(),
+                };
+                clues.excerpt = one_line(&format!("{} {opening}", one_line(&text, 300)), 400);
+                clues.place.clone_from(&event.place);
+                body = rest;
+            }
+            clues.text.body.extend(["\n", &clip(body, LONGEST_SEARCHED)]);
+            let fixed = links::fixed_by(event);
+            if fixed.is_empty() && event.address().source == Source::Github {
+                clues.issues.extend(links::same_as(&event.thread, None));
+            }
+            clues.issues.extend(fixed.into_iter().chain(links::same_as(&text, repo)));
+            clues.mentions.extend(links::mentioned(&text, repo));
+            clues.traces.extend(trace::fingerprint(&text));
+        }
+        clues
+    }
+
+    /// Why the two are one bug, if that is certain.
+    pub fn same_as(&self, other: &Self) -> Option<String> {
+        let trace = self.traces.iter().any(|trace| other.traces.contains(trace));
+        self.same_issue(other).or_else(|| trace.then(|| "the same stack trace".to_owned()))
+    }
+
+    pub(crate) fn same_issue(&self, other: &Self) -> Option<String> {
+        self.issues.iter().find(|issue| other.issues.contains(issue)).map(|issue| format!("both are {issue}"))
+    }
+
+    fn is_linked_to(&self, other: &Self) -> bool {
+        // A bare number could be in any repository.
+        let names = |a: &Self, b: &Self| {
+            a.mentions.iter().any(|link| {
+                b.issues.iter().any(|issue| issue == link || (link.starts_with('#') && issue.ends_with(link)))
+            })
+        };
+        self.same_as(other).is_some() || names(self, other) || names(other, self)
+    }
+}
+
+/// Its keys are the ids of tasks and claims.
+#[derive(Default)]
+pub struct Catalog {
+    index: Index<String>,
+    clues: HashMap<String, Clues>,
+    /// Each task's result when it was read.
+    results: HashMap<String, Option<String>>,
+}
+
+impl Catalog {
+    pub fn add(&mut self, id: &str, mut clues: Clues) {
+        self.index.add(id.to_owned(), &std::mem::take(&mut clues.text));
+        self.clues.insert(id.to_owned(), clues);
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Clues> {
+        self.clues.get(id)
+    }
+
+    /// The likeliest of `among`: what is linked, then `favoured`, then what search finds. Any room that is
+    /// left goes to the first of the rest, since a report in another language shares no word.
+    pub fn candidates<'a>(&self, report: &Clues, among: &[&'a str], favoured: &[&str]) -> Vec<&'a str> {
+        let allowed: HashSet<&'a str> = among.iter().copied().collect();
+        let linked =
+            among.iter().copied().filter(|id| self.get(id).is_some_and(|known| known.is_linked_to(report)));
+        let found = self.index.search(&report.text, MOST_CANDIDATES, |id| allowed.contains(id.as_str()));
+        let named = favoured.iter().copied().chain(found.into_iter().map(String::as_str));
+        let mut seen = HashSet::new();
+        let ranked =
+            linked.chain(named.filter_map(|id| allowed.get(id).copied())).chain(among.iter().copied());
+        ranked.filter(|id| seen.insert(*id)).take(MOST_CANDIDATES).collect()
+    }
+
+    /// So that it is read again, with what has been added to it.
+    pub(crate) fn forget(&mut self, id: &str) {
+        self.index.remove(&id.to_owned());
+        self.clues.remove(id);
+        self.results.remove(id);
+    }
+
+    /// Makes it hold exactly these, reading only what is new.
+    pub(crate) async fn update(
+        &mut self,
+        db: &mut Db,
+        tasks: &[Task],
+        claims: &[Claim],
+        only_repo: Option<&str>,
+    ) -> Result<()> {
+        let wanted: HashSet<String> =
+            tasks.iter().map(|task| task.id.to_string()).chain(claims.iter().map(claim_id)).collect();
+        let gone: Vec<String> = self.clues.keys().filter(|id| !wanted.contains(*id)).cloned().collect();
+        gone.iter().for_each(|id| self.forget(id));
+        for task in tasks {
+            if self.results.get(task.id.as_str()) != Some(&task.result) {
+                self.add(task.id.as_str(), clues_of(db, task, only_repo).await?);
+                self.results.insert(task.id.to_string(), task.result.clone());
+            }
+        }
+        for claim in claims {
+            if self.get(&claim_id(claim)).is_none() {
+                self.add(&claim_id(claim), Clues::of([&claim.heard.event], only_repo));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn claim_id(claim: &Claim) -> String {
+    format!("claim-{}", claim.heard.seq)
+}
+
+async fn clues_of(db: &mut Db, task: &Task, only_repo: Option<&str>) -> Result<Clues> {
+    let mut events = db.first_events_of(&task.id, 3 * MOST_MESSAGES as i64).await?;
+    let started = |heard: &protocol::Heard| heard.fate.verdict == Some(Verdict::Started);
+    events.retain(|heard| started(heard) || !heard.event.bot);
+    // The excerpt comes from the first, which must be one that the task's audience has read.
+    events.sort_by_key(|heard| !started(heard));
+    let mut clues = Clues::of(events.iter().map(|heard| &heard.event), only_repo);
+    if !events.first().is_some_and(started) {
+        clues.excerpt.clear();
+    }
+    if !task.mandate.is_unprompted() {
+        clues.text.title.extend([" ", &task.title]);
+    }
+    clues.issues.extend(task.result.iter().flat_map(|link| links::mentioned(link, None)));
+    Ok(clues)
+}
