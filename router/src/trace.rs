@@ -10,7 +10,7 @@ const FEWEST_FRAMES: usize = 2;
 
 /// Python's frames; those of the JVM, .NET, JavaScript and Rust; and Go's.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"^(?:File ".+", line [0-9]+.*|at (?:\S+\(.*\).*|.*:[0-9]+\)?)|\S+\.go:[0-9]+.*)$"#)
+    pattern(r#"^(?:File ".+", line [0-9]+.*|at (?:\S+\(.*\).*|.*:[0-9]+\)?)|.+\.go:[0-9]+(?: \+0x\w+)?)$"#)
 });
 static ERROR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[A-Za-z.]*(?:Error|Exception)(?::.*|$)|\bpanic(?:ked at|:).*"));

@@ -133,7 +133,7 @@ impl Db {
     pub async fn next_in_lane(&mut self, thread: &str, lane: Queue) -> Result<Vec<Heard>> {
         let select = query(
             "SELECT * FROM events WHERE stage = 'router' AND thread = $1
-             AND CASE WHEN task IS NOT NULL OR (policy IS NULL AND verdict IS NULL) THEN 'route' ELSE 'overheard' END = $2
+             AND CASE WHEN policy IS NULL AND (task IS NOT NULL OR verdict IS NULL) THEN 'route' ELSE 'overheard' END = $2
              ORDER BY seq LIMIT 1",
         );
         let first = events::all(select.bind(thread).bind(<&str>::from(lane)).fetch_all(self.conn()).await?)?;
