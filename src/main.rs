@@ -101,7 +101,7 @@ async fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("tomte: {error:#}");
+            eprintln!("tomte: {}", protocol::secrets::mask(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -104,7 +104,6 @@ impl Service {
                 unprompted_tasks_per_day: limits.unprompted_tasks_per_day,
                 strangers_tasks_per_day: limits.strangers_tasks_per_day,
                 unread_pull_requests: limits.unread_pull_requests,
-                tasks_at_once: limits.tasks_at_once,
             },
         };
         others.spawn(router.run());
@@ -174,7 +173,7 @@ fn check(config: &Config) -> Result<()> {
     Ok(())
 }
 
-async fn open_store(config: &Config) -> Result<Store> {
+pub async fn open_store(config: &Config) -> Result<Store> {
     match (&config.database_url, &config.database_url_env) {
         (Some(_), Some(_)) => bail!("give database_url or database_url_env, not both"),
         (Some(url), None) => Store::open(url).await,

@@ -56,6 +56,10 @@ pub async fn publish(
     let Some(github) = repos.host(&change.repo) else {
         return repos.push(&chain).await.map(|()| Published { opened: None, update });
     };
+    // A held change may have waited for days.
+    if !change.audience.may_reach(&github.audience(&change.repo).await?) {
+        return Err(Failure::refused("the repository has become public since the change was written"));
+    }
     let existing = if again || update { github.find_pull_request(change).await? } else { None };
     let opened = match existing {
         Some(opened) if !update => opened,

@@ -119,7 +119,7 @@ fn notice(Outgoing { seq, notice, delivery, detail, due_at, .. }: &Outgoing) -> 
         Body::PullRequest(change) => {
             view["change"] = json!({
                 "title": change.title, "cause": change.cause, "branch": change.branch, "tree": change.tree,
-                "patch": change.patch.text(), "proof": change.proof,
+                "patch": change.patch.text(), "proof": change.proof, "held_for": change.held_for,
             });
         }
     }

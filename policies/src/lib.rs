@@ -7,6 +7,7 @@ pub mod examples;
 mod file;
 pub mod folder;
 pub mod gate;
+pub mod links;
 pub mod mandate;
 pub mod model_filter;
 pub mod orders;

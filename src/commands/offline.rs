@@ -1,10 +1,11 @@
 //! What commands use that work with no service, and beside one.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use store::Store;
 
-use crate::config::{Config, secret};
+use crate::config::Config;
 use crate::data_dir;
+use crate::service::open_store;
 
 /// For what only reads: it makes no `data_dir`.
 pub async fn record(config: &Config) -> Result<Store> {
@@ -25,13 +26,4 @@ pub async fn metered(config: &Config) -> Result<(Store, llm::Llm)> {
     let store = open_store(config).await?;
     let model = |role| Ok((role == llm::Role::Filter).then(|| filter.clone()));
     Ok((store.clone(), llm::Llm::new(store, config.limits.tokens_per_day, model).await?))
-}
-
-async fn open_store(config: &Config) -> Result<Store> {
-    match (&config.database_url, &config.database_url_env) {
-        (Some(_), Some(_)) => bail!("give database_url or database_url_env, not both"),
-        (Some(url), None) => Store::open(url).await,
-        (None, Some(name)) => Store::open(secret("database_url_env", name)?.expose()).await,
-        (None, None) => Store::open_file(&config.data_dir.join("tomte.db")).await,
-    }
 }

@@ -78,6 +78,7 @@ fn show(task: &Value) -> Result<()> {
 
 pub fn show_change(task: &Value) -> Result<()> {
     if let Some(change) = items(&task["notices"]).filter_map(|notice| notice.get("change")).last() {
+        items(&change["held_for"]).try_for_each(|reason| print(format!("held for:   {}", text(reason))))?;
         let proof: Proof = serde_json::from_value(change["proof"].clone())?;
         print(format!(
             "\n{}\n\n{}\n\n{proof}tree:          {}\n\n{}",

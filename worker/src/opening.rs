@@ -8,7 +8,7 @@ use protocol::secrets::mask;
 use protocol::sources::Fetch;
 use protocol::text::{clip, fenced, one_line};
 use protocol::workspace::{Base, Overview, Prepare};
-use protocol::{Authority, Failure, Mandate, ProofKind, Repo, Task};
+use protocol::{Authority, Deliverable, Failure, Mandate, ProofKind, Repo, Task};
 
 use crate::Worker;
 use crate::journal::Opening;
@@ -51,6 +51,11 @@ fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
     }
     brief += &match &mandate.authority {
         Authority::Member { .. } => "\nMandate: do what the request below asks.".to_owned(),
+        Authority::Policy { instructions, .. } if mandate.delivers == Deliverable::Answer => {
+            return format!(
+                "{brief}\nMandate: you overheard what follows. You may answer it, or give_up; you cannot ask or submit. {instructions}\n"
+            );
+        }
         Authority::Policy { instructions, .. } => {
             format!(
                 "\nMandate: you overheard what follows. Unless someone speaks to you, you cannot ask or answer. {instructions}"

@@ -136,7 +136,11 @@ impl GitHub {
         let reporters = events
             .iter()
             .map(|heard| &heard.event)
-            .filter(|event| event.address().source == Source::Github && !event.bot)
+            .filter(|event| {
+                event.address().source == Source::Github
+                    && !event.bot
+                    && event.place.eq_ignore_ascii_case(repo)
+            })
             .map(|event| event.author.as_str());
         let candidates: Vec<&str> = reporters.chain([owner_of(repo)]).filter(is_other).collect();
         for candidate in candidates {

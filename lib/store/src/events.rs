@@ -193,16 +193,6 @@ impl Db {
         Ok(events)
     }
 
-    /// The thread's oldest event for the router, with the other messages of its report.
-    pub async fn to_route(&mut self, thread: &str) -> Result<Vec<Heard>> {
-        let select =
-            query("SELECT * FROM events WHERE stage = 'router' AND thread = $1 ORDER BY seq LIMIT 1");
-        let first = all(select.bind(thread).fetch_all(self.conn()).await?)?;
-        let Some(report) = first.first().and_then(|heard| heard.fate.report) else { return Ok(first) };
-        let select = query("SELECT * FROM events WHERE report = $1 AND stage = 'router' ORDER BY seq");
-        all(select.bind(report).fetch_all(self.conn()).await?)
-    }
-
     /// The latest events at an anchor that no task has and no rule dropped, oldest first. What was said to
     /// Tomte stays with the router, since it may be an order.
     ///
