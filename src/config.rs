@@ -23,6 +23,9 @@ pub struct Config {
     pub listening: Listening,
     pub attention: policies::attention::Settings,
     pub limits: Limits,
+    pub watchdog: watchdog::Settings,
+    pub alerts: watchdog::alerts::Settings,
+    pub retention: watchdog::retention::Settings,
     pub sandbox: runner::Settings,
     pub repos: Vec<Repo>,
     pub people: Vec<protocol::Person>,
@@ -46,6 +49,8 @@ pub struct Models {
     router: Option<llm::Settings>,
     worker: Option<llm::Settings>,
     reviewer: Option<llm::Settings>,
+    watchdog: Option<llm::Settings>,
+    advisor: Option<llm::Settings>,
     vision: Option<llm::Settings>,
 }
 
@@ -91,6 +96,9 @@ impl Default for Config {
             listening: Listening::default(),
             attention: Default::default(),
             limits: Limits::default(),
+            watchdog: Default::default(),
+            alerts: Default::default(),
+            retention: Default::default(),
             sandbox: runner::Settings::default(),
             repos: Vec::new(),
             people: Vec::new(),
@@ -200,6 +208,8 @@ impl Config {
             llm::Role::Router => &models.router,
             llm::Role::Worker => &models.worker,
             llm::Role::Reviewer => &models.reviewer,
+            llm::Role::Watchdog => &models.watchdog,
+            llm::Role::Advisor => &models.advisor,
             llm::Role::Vision => &models.vision,
         };
         let Some(settings) = own

@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::client::Client;
-use crate::commands::{authority, listings, policies, prove, run, say, task, why};
+use crate::commands::{authority, listings, pause, policies, prove, run, say, task, watchdog, why};
 use crate::config::Config;
 
 /// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
@@ -70,6 +70,13 @@ enum Command {
         #[command(subcommand)]
         command: Option<authority::People>,
     },
+    /// Halt all work and speech; messages are still stored
+    Pause,
+    /// Go on after a pause
+    Resume,
+    /// Try the watchdog's checks on recorded runs
+    #[command(subcommand)]
+    Watchdog(watchdog::Command),
     /// Check a test and a fix, with no model and no configuration
     ///
     /// Exits 0 if proved, 1 if refused, and 2 if the sandbox or the unpatched suite cannot run.
@@ -122,6 +129,9 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Tasks => listings::tasks(&client().await?, json).await?,
         Command::Approvals { command } => authority::approvals(&client().await?, command, json).await?,
         Command::People { command } => authority::people(&client().await?, command, json).await?,
+        Command::Pause => pause::set(&client().await?, true).await?,
+        Command::Resume => pause::set(&client().await?, false).await?,
+        Command::Watchdog(command) => watchdog::run(command, json)?,
         Command::Task(command) => task::run(&client().await?, command, json).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -91,7 +91,15 @@ impl Service {
         if let Some(runner) = runner {
             others.spawn(runner::serve(runner, bus.clone()).await?);
         }
-        others.spawn(watchdog::start(store.clone(), bus.clone()).await?);
+        let watchdog = watchdog::Watchdog {
+            store: store.clone(),
+            bus: bus.clone(),
+            llm: llm.clone(),
+            settings: config.watchdog.clone(),
+        };
+        others.spawn(watchdog.start().await?);
+        others.spawn(watchdog::alerts::run(store.clone(), bus.clone(), config.alerts.clone()));
+        others.spawn(watchdog::retention::run(store.clone(), bus.clone(), config.retention.clone()));
         others.spawn(outbox::relay(store.clone(), bus.clone()));
         let router = router::Router {
             store: store.clone(),

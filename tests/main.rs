@@ -3,23 +3,28 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
+mod alerts;
 mod api;
 mod attachments;
 mod attention;
 mod authority;
+mod budgets;
 mod command_line;
+mod crashes;
 mod feishu;
 mod github;
 mod layout;
 mod mail;
 mod main_job;
 mod models;
+mod oversight;
 mod peers;
 mod policies;
 mod privacy;
 mod proof;
 mod pull_requests;
 mod recovery;
+mod replay;
 mod routing;
 mod sandbox;
 mod store;

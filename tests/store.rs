@@ -100,15 +100,15 @@ crate::on_both_databases! {
         let id = queued_task(store).await.id;
         let mut tx = store.begin().await.unwrap();
         let old = tx.claim(&id, NOW).await.unwrap().unwrap().lease();
-        tx.append_step(&old, 0, &"a\0b", NOW).await.unwrap();
+        tx.append_step(&old, 0, &"a\0b", true, NOW).await.unwrap();
         tx.release(&old, true, NOW).await.unwrap();
         let new = tx.claim(&id, NOW).await.unwrap().unwrap();
         assert_eq!((new.interruptions, tx.leases().await.unwrap()), (1, vec![new.lease()]));
 
-        assert!(tx.append_step(&old, 1, &"late", NOW).await.unwrap_err().is::<LeaseLost>());
+        assert!(tx.append_step(&old, 1, &"late", true, NOW).await.unwrap_err().is::<LeaseLost>());
         assert!(tx.wait(&old, NOW, NOW).await.unwrap_err().is::<LeaseLost>());
         assert!(tx.stop(&id, "enough", NOW).await.unwrap() && !tx.stop(&id, "again", NOW).await.unwrap());
-        assert!(tx.append_step(&new.lease(), 1, &"late", NOW).await.unwrap_err().is::<LeaseLost>());
+        assert!(tx.append_step(&new.lease(), 1, &"late", true, NOW).await.unwrap_err().is::<LeaseLost>());
         assert_eq!(tx.steps::<String>(&id).await.unwrap(), ["a\0b"]);
         tx.conclude(&id, Outcome::Proved, "why", Some("link")).await.unwrap();
         assert_eq!(tx.tasks_since(NOW).await.unwrap()[0].result.as_deref(), Some("link"));
@@ -162,15 +162,11 @@ crate::on_both_databases! {
         let (queued, paths) = (outbox(&mut tx).await, ["cart.py".to_owned(), "tax.py".to_owned()]);
         assert_eq!(tx.touch(&a.id, "acme/shop", &paths).await.unwrap(), []);
         assert_eq!(tx.touch(&c.id, "acme/web", &paths).await.unwrap(), []);
-        assert_eq!(tx.touch(&b.id, "Acme/Shop", &paths[..1]).await.unwrap(), std::slice::from_ref(&a.id));
-        let overlap = |other: &Task| Overlap { other: other.clone(), paths: paths[..1].to_vec() };
-        assert_eq!([tx.overlaps(&a.id).await.unwrap(), tx.overlaps(&b.id).await.unwrap()], [[overlap(&b)], [overlap(&a)]]);
-
-        tx.mark_told(&b.id, &a.id).await.unwrap();
-        assert_eq!(tx.touch(&b.id, "acme/shop", &paths).await.unwrap(), []);
-        assert_eq!((tx.overlaps(&b.id).await.unwrap(), outbox(&mut tx).await), (vec![], queued), "nobody is woken");
+        let overlap = Overlap { other: a.clone(), paths: paths[..1].to_vec() };
+        assert_eq!(tx.touch(&b.id, "Acme/Shop", &paths[..1]).await.unwrap(), [overlap]);
+        assert_eq!((tx.touch(&b.id, "acme/shop", &paths).await.unwrap(), outbox(&mut tx).await), (vec![], queued));
         tx.stop(&b.id, "enough", NOW).await.unwrap();
-        assert_eq!(tx.overlaps(&a.id).await.unwrap(), []);
+        assert_eq!(tx.touch(&a.id, "acme/shop", &paths).await.unwrap(), []);
 
         let mut public = a.clone();
         public.mandate.audience = protocol::Audience::Public;

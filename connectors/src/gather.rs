@@ -46,6 +46,9 @@ pub async fn run(
 /// Judges one batch in each place that is ripe. If none was, says how long to sleep.
 async fn judge_ripe(store: &Store, llm: &Llm, filter: &Filter, window: Duration) -> Result<Option<Duration>> {
     let now = Time::now();
+    if store.read().await?.paused().await? {
+        return Ok(Some(LONGEST_SLEEP));
+    }
     let gatherings = store.read().await?.gatherings(MOST_MESSAGES).await?;
     let (ripe, unripe): (Vec<_>, Vec<_>) =
         gatherings.into_iter().partition(|gathering| ripe_at(gathering, window) <= now);

@@ -70,7 +70,11 @@ impl Sender {
 
     async fn drain(&self, lane: &str) -> Result<()> {
         loop {
-            let next = self.store.read().await?.notices_in(lane, Delivery::Pending, 0, 1).await?.pop();
+            let mut db = self.store.read().await?;
+            let next = db.notices_in(lane, Delivery::Pending, 0, 1).await?.pop();
+            // An error keeps the lane in the outbox.
+            anyhow::ensure!(next.is_none() || !db.paused().await?, "Tomte is paused");
+            drop(db);
             match next {
                 Some(outgoing) if outgoing.due_at <= Time::now() => self.send(outgoing).await?,
                 _ => return Ok(()),

@@ -83,6 +83,7 @@ pub async fn task(State(store): State<Store>, Path(id): Path<String>) -> Result<
     let mut view = json!(task);
     view["usage"] = json!(db.spent_by(&task.id).await?);
     view["approvals"] = db.rulings(&task.id).await?.into_iter().map(crate::authority::view).collect();
+    view["interventions"] = json!(db.interventions(&task.id).await?);
     view["events"] = json!(db.events_of(&task.id).await?);
     view["notices"] = db.notices_of(&task.id).await?.iter().map(notice).collect();
     Ok(Json(view))

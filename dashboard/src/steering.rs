@@ -1,15 +1,21 @@
 //! An operator's actions on a task. Neither waits for a worker.
 
+use std::num::NonZeroU64;
+
+use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use policies::attention;
-use protocol::{Body, Delivery, Ruling, Time};
+use protocol::{Body, Delivery, Directive, Note, Ruling, Time};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use store::Store;
 
 use crate::authority::rule_in;
 use crate::listings::find;
 use crate::problem::Problem;
+
+const LONGEST_NOTE: usize = 8000;
 
 pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
     let now = Time::now();
@@ -23,6 +29,76 @@ pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<
     }
     tx.commit().await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn retry(State(store): State<Store>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
+    let mut tx = store.begin().await?;
+    let task = find(&mut tx, &id).await?;
+    if !tx.retry(&task.id, Time::now()).await? {
+        return Err(Problem(StatusCode::CONFLICT, "the task is not blocked"));
+    }
+    tx.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Written {
+    text: String,
+    steps: Option<NonZeroU64>,
+}
+
+pub async fn note(
+    State(store): State<Store>,
+    Path(id): Path<String>,
+    Json(Written { text, steps }): Json<Written>,
+) -> Result<StatusCode, Problem> {
+    if text.trim().is_empty() || text.len() > LONGEST_NOTE {
+        return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, "a note must have between 1 and 8,000 bytes"));
+    }
+    let note = Note {
+        author: Some("the operator".to_owned()),
+        text: text.trim().to_owned(),
+        steps: steps.map(u64::from),
+    };
+    direct(&store, &id, &Directive::Note(note)).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Back {
+    step: u64,
+}
+
+pub async fn roll_back(
+    State(store): State<Store>,
+    Path(id): Path<String>,
+    Json(Back { step }): Json<Back>,
+) -> Result<StatusCode, Problem> {
+    direct(&store, &id, &Directive::Restart { step, why: "the operator rolled it back.".to_owned() }).await
+}
+
+async fn direct(store: &Store, id: &str, directive: &Directive) -> Result<StatusCode, Problem> {
+    let mut tx = store.begin().await?;
+    let task = find(&mut tx, id).await?;
+    if task.state == protocol::State::Ended {
+        return Err(Problem(StatusCode::CONFLICT, "the task has already ended"));
+    }
+    tx.direct(&task.id, directive, Time::now()).await?;
+    tx.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn set_paused(store: Store, paused: bool) -> Result<StatusCode, Problem> {
+    let mut tx = store.begin().await?;
+    tx.set_paused(paused, Time::now()).await?;
+    tx.commit().await?;
+    tracing::warn!("the operator {} Tomte", if paused { "paused" } else { "resumed" });
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn paused(State(store): State<Store>) -> Result<Json<Value>, Problem> {
+    Ok(Json(json!({"paused": store.read().await?.paused().await?})))
 }
 
 #[derive(Deserialize)]

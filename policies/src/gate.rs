@@ -8,7 +8,7 @@ use llm::{Llm, Question, Role, object};
 use protocol::text::fenced;
 use protocol::{Deliverable, Mandate, TaskId};
 use regex::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub const TOOLS: [&str; 7] = ["bash", "read", "write", "edit", "submit", "ask", "answer"];
@@ -23,7 +23,7 @@ pub struct Action<'a> {
     pub paths: &'a [String],
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Then {
     #[default]
@@ -32,7 +32,7 @@ pub enum Then {
     Deny,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub then: Then,
     pub reasons: Vec<String>,
@@ -87,6 +87,10 @@ pub async fn by_guards(
         }
     }
     Ok(decision)
+}
+
+pub fn asks_model(guards: &[Guard], action: &Action<'_>) -> bool {
+    !by_patterns(guards, action).1.is_empty()
 }
 
 /// With the guards in prose that could still make it stricter. An `allow` spares an action those.

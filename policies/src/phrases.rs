@@ -19,6 +19,8 @@ pub enum Phrase {
     NotForHere,
     OutOfBudget,
     Broken,
+    Stuck,
+    Blocked,
 }
 
 impl Phrase {
@@ -30,7 +32,9 @@ impl Phrase {
             Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held | Self::NotForHere => {
                 Kind::Answer
             }
-            Self::NotUnderstood | Self::OutOfBudget | Self::Broken => Kind::Failure,
+            Self::NotUnderstood | Self::OutOfBudget | Self::Broken | Self::Stuck | Self::Blocked => {
+                Kind::Failure
+            }
         };
         let text = self.text(to.language).replace("{task}", task.map_or("", TaskId::as_str));
         Notice::new(&format!("{self:?}"), task, to, kind, Body::text(text))
@@ -67,6 +71,14 @@ impl Phrase {
             Self::OutOfBudget => (
                 "I stopped at this task's limit, with nothing proved. `tomte task show {task}` has the details.",
                 "已达到任务上限，没有得到通过验证的结果。详情见 `tomte task show {task}`。",
+            ),
+            Self::Stuck => (
+                "I stopped, because I was not getting anywhere. Nothing new is proved. `tomte task show {task}` has the details.",
+                "一直没有进展，所以我停下了，没有得到新的通过验证的结果。详情见 `tomte task show {task}`。",
+            ),
+            Self::Blocked => (
+                "I can't go on with this by myself. `tomte task show {task}` says why, and `tomte task retry {task}` resumes it.",
+                "我无法自行继续。原因见 `tomte task show {task}`，可用 `tomte task retry {task}` 恢复。",
             ),
             Self::Broken => (
                 "I couldn't finish this. `tomte task show {task}` says why.",

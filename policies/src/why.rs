@@ -62,6 +62,7 @@ fn progress(task: &Task) -> String {
         (None, State::Queued) => "is queued",
         (None, State::Running) => "is running",
         (None, State::Waiting) => "is waiting",
+        (None, State::Blocked) => "is blocked",
         (None, State::Ended) => "has ended",
     };
     let details =

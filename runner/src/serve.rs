@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bus::Bus;
+use protocol::Failure;
 use protocol::sources::Bundle;
-use protocol::workspace::{Act, Apply, Base, Close, Diff, Prepare, Trial};
-use protocol::{Failure, TaskId};
+use protocol::workspace::{Act, Apply, Base, Close, Diff, Open, Prepare, Trial};
 use tokio::io::AsyncWriteExt;
 
 use crate::Runner;
-use crate::workspaces::Workspace;
 
 const LATEST: &str = "refs/heads/latest";
 
@@ -26,13 +25,16 @@ pub async fn serve(runner: Runner, bus: Bus) -> Result<impl Future<Output = ()>>
     let trial = bus
         .serve(on.clone(), |on, trial: Trial| async move { on.with(&trial.base).await?.trial(&trial).await })
         .await?;
-    let act = bus.serve(on.clone(), |on, Act { task, base, action }| async move {
-        let workspace = on.workspace(&task, &base).await?;
-        on.runner.act(&workspace, action).await.map_err(Failure::refused)
+    let open = bus
+        .serve(on.clone(), |on, open: Open| async move { on.with(&open.base).await?.open(&open).await })
+        .await?;
+    let act = bus.serve(on.clone(), |on, Act { lease, base, action }| async move {
+        let Some(workspace) = on.runner.opened(&lease, &base) else { return Ok(None) };
+        on.runner.act(&workspace, action).await.map(Some).map_err(Failure::refused)
     });
-    let diff = bus.serve(on.clone(), |on, Diff { task, base }| async move {
-        let workspace = on.workspace(&task, &base).await?;
-        on.runner.diff(&workspace, &base).await.map_err(Failure::refused)
+    let diff = bus.serve(on.clone(), |on, Diff { lease, base }| async move {
+        let Some(workspace) = on.runner.opened(&lease, &base) else { return Ok(None) };
+        on.runner.diff(&workspace, &base).await.map(Some).map_err(Failure::refused)
     });
     let close = bus.serve(on, |on, close: Close| async move {
         on.runner.close(&close).await;
@@ -40,7 +42,7 @@ pub async fn serve(runner: Runner, bus: Bus) -> Result<impl Future<Output = ()>>
     });
     let (act, diff, close) = (act.await?, diff.await?, close.await?);
     Ok(async {
-        tokio::join!(prepare, apply, trial, act, diff, close);
+        tokio::join!(prepare, apply, trial, open, act, diff, close);
     })
 }
 
@@ -50,13 +52,6 @@ struct OnBus {
 }
 
 impl OnBus {
-    async fn workspace(&self, task: &TaskId, base: &Base) -> Result<Arc<Workspace>, Failure> {
-        match self.runner.opened(task, base) {
-            Some(workspace) => Ok(workspace),
-            None => self.with(base).await?.open(task, base).await,
-        }
-    }
-
     /// The runner, once its mirror holds the base.
     async fn with(&self, base: &Base) -> Result<&Runner, Failure> {
         self.fetch(base).await.map(|()| &self.runner).map_err(Failure::unavailable)

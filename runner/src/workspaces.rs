@@ -1,12 +1,14 @@
 //! A task's own checkout.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use protocol::text::clip;
-use protocol::workspace::{Acted, Action, Base, Close, Exit};
-use protocol::{Blob, Failure, TaskId};
+use protocol::workspace::{Acted, Action, Base, Close, Diffed, Exit, Open};
+use protocol::{Blob, Failure, Lease, TaskId};
 use tokio::sync::Mutex;
 
 use crate::folder::{self, Folder};
@@ -17,44 +19,79 @@ use crate::{Runner, files};
 /// Names the base, beside the folders that the sandbox sees.
 const COMMIT: &str = "commit";
 const PATCH: &str = "/tmp/.tomte.patch";
+const NAMES: &str = "/tmp/.tomte.names";
+const INDEX: &str = "/tmp/.tomte.index";
+const MOST_NAMES: usize = 200;
 const LARGEST_PATCH: usize = 4 << 20;
 
 pub struct Workspace {
     folder: Folder,
     commit: String,
+    epoch: i64,
     jobs: Mutex<Jobs>,
 }
 
 impl Runner {
-    pub(crate) fn opened(&self, task: &TaskId, base: &Base) -> Option<Arc<Workspace>> {
-        self.workspaces
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(task)
-            .filter(|workspace| workspace.commit == base.commit)
-            .cloned()
+    pub(crate) fn opened(&self, lease: &Lease, base: &Base) -> Option<Arc<Workspace>> {
+        let is_it = |workspace: &Arc<Workspace>| {
+            workspace.epoch == lease.epoch
+                && workspace.commit == base.commit
+                && workspace.folder.path.join(COMMIT).exists()
+        };
+        self.in_use().get(&lease.task).cloned().filter(is_it)
     }
 
-    /// Finds the task's folder, or makes it. The commit must be in the mirror.
-    pub(crate) async fn open(&self, task: &TaskId, base: &Base) -> Result<Arc<Workspace>, Failure> {
+    /// Finds the task's folder, or makes it and says so. The commit must be in the mirror.
+    pub(crate) async fn open(&self, Open { lease, base, patch, anew }: &Open) -> Result<bool, Failure> {
         let mirror = self.mirror(&base.repo).await.map_err(Failure::unavailable)?;
-        let path = self.workspace_path(task);
-        if std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&base.commit) {
-            self.close(&Close { task: task.clone(), keep: false }).await;
+        let path = self.workspace_path(&lease.task);
+        let missing = *anew || std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&base.commit);
+        let replaced = || Failure::unavailable("another worker has this workspace");
+        self.close(&Close { lease: lease.clone(), keep: !missing })
+            .await
+            .then_some(())
+            .ok_or_else(replaced)?;
+        if missing {
             let scratch = self.scratch().map_err(Failure::unavailable)?;
             let folder = scratch.folder(Some(mirror.dir())).map_err(Failure::unavailable)?;
             self.check_out(&folder, base).await?;
+            self.restore(&folder, patch).await.map_err(Failure::refused)?;
             std::fs::write(folder.path.join(COMMIT), &base.commit).map_err(Failure::unavailable)?;
             scratch.move_to(&path).map_err(Failure::unavailable)?;
         }
         let folder = Folder::new(&path, Some(mirror.dir())).map_err(Failure::unavailable)?;
-        let mut workspaces = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(workspaces
-            .entry(task.clone())
-            .or_insert_with(|| {
-                Arc::new(Workspace { folder, commit: base.commit.clone(), jobs: Mutex::default() })
-            })
-            .clone())
+        let workspace =
+            Workspace { folder, commit: base.commit.clone(), epoch: lease.epoch, jobs: Mutex::default() };
+        let mut in_use = self.in_use();
+        if in_use.get(&lease.task).is_some_and(|later| later.epoch > lease.epoch) {
+            return Err(replaced());
+        }
+        in_use.insert(lease.task.clone(), Arc::new(workspace));
+        Ok(missing)
+    }
+
+    async fn restore(&self, folder: &Folder, patch: &Blob) -> Result<()> {
+        if patch.0.is_empty() {
+            return Ok(());
+        }
+        files::write(folder, PATCH, &patch.0)?;
+        // Through an index of its own, since a setup may have made some of these changes already.
+        let script = format!(
+            "set -e; export GIT_INDEX_FILE={INDEX}; git add --all; before=$(git write-tree); git read-tree --reset -i HEAD
+             git apply --cached --whitespace=nowarn {PATCH}; after=$(git write-tree)
+             git read-tree --reset -i $before; git update-index -q --refresh; git read-tree --reset -u $after"
+        );
+        self.git_in(folder, &script).await.context("cannot restore the checkpoint")
+    }
+
+    async fn git_in(&self, folder: &Folder, script: &str) -> Result<()> {
+        let (exit, output) = self.sandbox.run(folder, Purpose::Work, script).await?;
+        anyhow::ensure!(
+            exit == Exit::Code(0),
+            "git cannot read the checkout ({exit}): {}",
+            clip(&output, 2000)
+        );
+        Ok(())
     }
 
     pub(crate) async fn act(&self, workspace: &Workspace, action: Action) -> Result<Acted> {
@@ -78,35 +115,52 @@ impl Runner {
         }
     }
 
-    /// Uses an index of its own, so that nothing the model did with git hides a change.
-    pub(crate) async fn diff(&self, workspace: &Workspace, base: &Base) -> Result<Blob> {
+    /// Uses an index of its own, so that nothing the model did with git hides a change. It is kept, so
+    /// that only changed files are read again.
+    pub(crate) async fn diff(&self, workspace: &Workspace, base: &Base) -> Result<Diffed> {
         let script = format!(
-            "set -e; export GIT_INDEX_FILE=/tmp/.tomte.index; rm -f $GIT_INDEX_FILE {PATCH}; git read-tree {0}; git add --all
-             git diff-index --cached --patch --binary --no-renames {0} > {PATCH}",
+            "set -e; export GIT_INDEX_FILE={INDEX}; rm -f {INDEX}.lock {PATCH} {NAMES}
+             git read-tree --reset -i {0} || {{ rm {INDEX}; git read-tree {0}; }}; git add --all
+             git diff-index --cached --patch --binary --no-renames {0} > {PATCH}
+             git diff-index --cached --name-only -z --no-renames {0} > {NAMES}",
             base.commit
         );
-        let (exit, output) = self.sandbox.run(&workspace.folder, Purpose::Work, &script).await?;
-        anyhow::ensure!(
-            exit == Exit::Code(0),
-            "git cannot read the checkout ({exit}): {}",
-            clip(&output, 2000)
-        );
-        let patch = files::bytes(&workspace.folder, PATCH)?;
+        self.git_in(&workspace.folder, &script).await?;
+        let (patch, names) =
+            (files::bytes(&workspace.folder, PATCH)?, files::bytes(&workspace.folder, NAMES)?);
         anyhow::ensure!(
             patch.len() <= LARGEST_PATCH,
             "the change is over 4 MiB; see `git status` for stray files"
         );
-        Ok(Blob(patch))
+        let files = String::from_utf8_lossy(&names)
+            .split_terminator('\0')
+            .take(MOST_NAMES)
+            .map(str::to_owned)
+            .collect();
+        Ok(Diffed { patch: Blob(patch), files })
     }
 
-    pub(crate) async fn close(&self, Close { task, keep }: &Close) {
-        let workspace = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner).remove(task);
+    /// Does nothing, and says so, if a later worker has the workspace.
+    pub(crate) async fn close(&self, Close { lease, keep }: &Close) -> bool {
+        let workspace = match self.in_use().entry(lease.task.clone()) {
+            Entry::Occupied(later) if later.get().epoch > lease.epoch => return false,
+            Entry::Occupied(entry) => Some(entry.remove()),
+            Entry::Vacant(_) => None,
+        };
         if let Some(workspace) = workspace {
             *workspace.jobs.lock().await = Jobs::default();
         }
         if !keep {
-            folder::remove(&self.workspace_path(task)).await;
+            let path = self.workspace_path(&lease.task);
+            // First, so that what a crash leaves half deleted is never taken for a workspace.
+            std::fs::remove_file(path.join(COMMIT)).ok();
+            folder::remove(&path).await;
         }
+        true
+    }
+
+    fn in_use(&self) -> MutexGuard<'_, HashMap<TaskId, Arc<Workspace>>> {
+        self.workspaces.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn workspace_path(&self, task: &TaskId) -> PathBuf {

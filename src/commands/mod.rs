@@ -3,12 +3,14 @@
 pub mod authority;
 pub mod listings;
 mod offline;
+pub mod pause;
 pub mod policies;
 pub mod prove;
 mod replay;
 pub mod run;
 pub mod say;
 pub mod task;
+pub mod watchdog;
 pub mod why;
 
 use std::io::Write;

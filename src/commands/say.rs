@@ -42,6 +42,7 @@ pub async fn run(client: &Client, args: Args, json: bool) -> Result<()> {
     } else {
         print(format!("Heard as {}.", text(&accepted["id"])))?;
     }
+    super::pause::remind(client).await?;
     if args.wait || (!args.overheard && std::io::stdout().is_terminal()) {
         follow(client, &args.thread, &accepted, json).await?;
     }

@@ -1,7 +1,7 @@
 use anyhow::Result;
-use protocol::Proof;
 use protocol::text::{clip, one_line};
-use serde_json::Value;
+use protocol::{Intervention, Proof};
+use serde_json::{Value, json};
 
 use super::{listings, print, print_json, text};
 use crate::client::Client;
@@ -14,6 +14,23 @@ pub enum Command {
     Logs { id: String },
     /// End it, and withdraw a change that is not published yet
     Stop { id: String },
+    /// Tell it something, from its next step on
+    Note {
+        id: String,
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// How long the note lasts [default: the whole task]
+        #[arg(long)]
+        steps: Option<std::num::NonZeroU64>,
+    },
+    /// Put its workspace back as it was at a step, and restart it with what it has learned
+    Rollback {
+        id: String,
+        /// As numbered by `task logs`
+        step: u64,
+    },
+    /// Let a blocked task go on
+    Retry { id: String },
     /// Publish the change that it holds
     Approve {
         id: String,
@@ -30,12 +47,25 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
             if json { print_json(&task) } else { show(&task) }
         }
         Command::Logs { id } => {
-            client
-                .list(&["tasks", &id, "steps"], &[], |step| if json { print_json(step) } else { log(step) })
-                .await
+            let steps = client.all(&["tasks", &id, "steps"], &[]).await?;
+            steps
+                .iter()
+                .enumerate()
+                .try_for_each(|(number, step)| if json { print_json(step) } else { log(number, step) })
         }
         Command::Stop { id } => {
             client.post(&["tasks", &id, "stop"], &[], None).await.and_then(|_| print("Stopped."))
+        }
+        Command::Note { id, text, steps } => {
+            let note = json!({"text": text.join(" "), "steps": steps});
+            client.post(&["tasks", &id, "notes"], &[], Some(&note)).await.and_then(|_| print("Noted."))
+        }
+        Command::Rollback { id, step } => {
+            client.post(&["tasks", &id, "rollback"], &[], Some(&json!({"step": step}))).await?;
+            print("It rolls back before its next step.")
+        }
+        Command::Retry { id } => {
+            client.post(&["tasks", &id, "retry"], &[], None).await.and_then(|_| print("Queued."))
         }
         Command::Approve { id, tree } => client
             .post(&["tasks", &id, "approve"], tree.as_deref().map(|tree| ("tree", tree)).as_slice(), None)
@@ -57,6 +87,13 @@ fn show(task: &Value) -> Result<()> {
         "model:      {} calls, {} tokens in ({} cached), {} out",
         usage["calls"], usage["input"], usage["cached"], usage["output"]
     ))?;
+    if let Some(why) = task["stalled_by"].as_str().filter(|_| task["state"] != "ended") {
+        print(format!("waits for:  {why}"))?;
+    }
+    for found in serde_json::from_value::<Vec<Intervention>>(task["interventions"].clone())? {
+        let Intervention { step, trouble, evidence, remedy } = found;
+        print(format!("watchdog:   step {step}, {trouble}, remedy {remedy}: {}", one_line(&evidence, 400)))?;
+    }
     for event in items(&task["events"]) {
         print(format!(
             "heard:      {} in {}: {}",
@@ -91,11 +128,22 @@ pub fn show_change(task: &Value) -> Result<()> {
     Ok(())
 }
 
-fn log(step: &Value) -> Result<()> {
+fn log(number: usize, step: &Value) -> Result<()> {
     let calls =
         items(&step["calls"]).map(|call| format!("\n{} {}", text(&call["name"]), text(&call["arguments"])));
-    let said = format!("{}{}{}", text(&step["brief"]), text(&step["text"]), calls.collect::<String>());
-    print(format!("── {} ({} ms)\n{}", text(&step["step"]), step["took_ms"], clip(said.trim(), 4000)))
+    let said = format!(
+        "{}{}{}{}",
+        text(&step["brief"]),
+        text(&step["summary"]),
+        text(&step["text"]),
+        calls.collect::<String>()
+    );
+    print(format!(
+        "── {number} {} ({} ms)\n{}",
+        text(&step["step"]),
+        step["took_ms"],
+        clip(said.trim(), 4000)
+    ))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

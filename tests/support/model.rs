@@ -24,6 +24,9 @@ pub enum Role {
     Vision,
     Probe,
     Guard,
+    Summary,
+    Drift,
+    Advisor,
 }
 
 impl Role {
@@ -36,6 +39,9 @@ impl Role {
             ("Describe a change", Self::Describer),
             ("Transcribe this", Self::Vision),
             ("You guard", Self::Guard),
+            ("Summarise a coding", Self::Summary),
+            ("You oversee", Self::Drift),
+            ("You advise", Self::Advisor),
             ("Answer in one word", Self::Probe),
         ];
         let request = request.to_string();

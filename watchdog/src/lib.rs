@@ -1,66 +1,57 @@
-//! Restarts the tasks of dead workers, and wakes those that have waited long enough.
+//! Tells progress from motion in every task, and watches Tomte itself.
 
+pub mod alerts;
+mod counsel;
+mod drift;
+mod intervene;
+mod ladder;
 mod liveness;
+mod progress;
+pub mod replay;
+pub mod retention;
+mod watch;
+mod watched;
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use bus::Bus;
-use futures::{Stream, StreamExt};
-use protocol::{Heartbeat, Time};
-use store::{LeaseLost, Store};
+use llm::Llm;
+use serde::Deserialize;
+use store::Store;
 
-use crate::liveness::Liveness;
+pub use crate::drift::{Drift, Suspicion};
+pub use crate::progress::{Finding, Progress, Stall};
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-
-/// Subscribes now. The future that it returns keeps watch until it is dropped.
-pub async fn start(store: Store, bus: Bus) -> Result<impl Future<Output = ()>> {
-    let heartbeats = bus.heartbeats().await?;
-    Ok(watch(store, bus, heartbeats))
+/// The `[watchdog]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// How long a step may be overdue before it counts as hung.
+    #[serde(with = "humantime_serde")]
+    pub patience: Duration,
+    pub tokens_per_day: u64,
+    pub calls_per_task: u64,
 }
 
-async fn watch(store: Store, bus: Bus, mut heartbeats: impl Stream<Item = Heartbeat> + Unpin) {
-    let mut liveness = Liveness::default();
-    let mut looks = tokio::time::interval(LOOK_EVERY);
-    looks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        tokio::select! {
-            biased;
-            heartbeat = heartbeats.next() => match heartbeat {
-                Some(heartbeat) => liveness.heard(heartbeat.lease, Instant::now()),
-                None => return,
-            },
-            _ = looks.tick() => {
-                if !bus.is_up() {
-                    // Silence says nothing about the workers while the bus is down.
-                    liveness = Liveness::default();
-                } else if let Err(error) = look(&store, &mut liveness).await {
-                    tracing::warn!("the watchdog cannot look: {error:#}");
-                }
-            }
-        }
+impl Default for Settings {
+    fn default() -> Self {
+        Self { patience: Duration::from_secs(300), tokens_per_day: 500_000, calls_per_task: 8 }
     }
 }
 
-async fn look(store: &Store, liveness: &mut Liveness) -> Result<()> {
-    let (now, instant) = (Time::now(), Instant::now());
-    let mut db = store.read().await?;
-    let (dead, overdue) = (liveness.dead(db.leases().await?, instant), db.overdue(now).await?);
-    drop(db);
-    if dead.is_empty() && overdue.is_empty() {
-        return Ok(());
+pub struct Watchdog {
+    pub store: Store,
+    pub bus: Bus,
+    pub llm: Llm,
+    pub settings: Settings,
+}
+
+impl Watchdog {
+    /// Subscribes now. The future that it returns keeps watch until it is dropped.
+    pub async fn start(self) -> Result<impl Future<Output = ()>> {
+        let heartbeats = self.bus.heartbeats().await?;
+        Ok(watch::Watch::new(Arc::new(self)).run(heartbeats))
     }
-    let mut tx = store.begin().await?;
-    for lease in dead {
-        match tx.release(&lease, true, now).await {
-            Err(error) if error.is::<LeaseLost>() => {}
-            released => released
-                .map(|()| tracing::warn!(task = %lease.task, "its worker went silent; restarting it"))?,
-        }
-    }
-    for task in overdue {
-        tx.wake(&task, now).await?;
-    }
-    tx.commit().await
 }

@@ -12,7 +12,8 @@ use protocol::{
 use store::Tx;
 
 use crate::agent::Agent;
-use crate::journal::{Mark, Step, Transcript};
+use crate::journal::{Mark, Step};
+use crate::transcript::Transcript;
 
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(7 * 86_400);
 const WAIT_FOR_REVIEW: Duration = Duration::from_secs(30 * 86_400);
@@ -45,11 +46,12 @@ impl Agent<'_> {
     /// Ends as the model chose, unless a message has come that it has not read.
     pub async fn try_to_end(&mut self, ending: &Ending) -> Result<bool> {
         let mut tx = self.worker.store.begin().await?;
-        let ends = matches!(ending, Ending::Failed(..)) || tx.unread(&self.task.id).await?.is_empty();
+        let ends = matches!(ending, Ending::Failed(..))
+            || (tx.unread(&self.task.id).await?.is_empty() && !tx.is_overruled(&self.task.id).await?);
         let (text, mark) = match ending {
             _ if !ends => (
                 "Held back: a new message follows. Read it, then call this again if it is still right.",
-                None,
+                Some(Mark::Interrupted),
             ),
             Ending::Asks { .. } => ("Asked.", Some(Mark::Question)),
             Ending::Proved { .. } if self.opening.head.hosted => (AFTER_SUBMIT, None),

@@ -65,7 +65,13 @@ impl Agent<'_> {
     }
 
     async fn decide(&mut self, action: &Action<'_>) -> Result<Decision> {
-        Ok(gate::by_guards(&self.worker.llm, &self.task.id, &self.worker.guards, action).await?)
+        let (worker, task) = (self.worker, self.task);
+        let decide = gate::by_guards(&worker.llm, &task.id, &worker.guards, action);
+        Ok(if gate::asks_model(&worker.guards, action) {
+            self.once("guards", decide).await??
+        } else {
+            decide.await?
+        })
     }
 
     async fn after_waiting(&mut self, hash: String) -> Result<Option<Done>> {

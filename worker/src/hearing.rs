@@ -5,8 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use llm::{Picture, Role};
 use protocol::text::{clip, fenced, one_line};
-use protocol::workspace::Action;
-use protocol::{Authority, Blob, Failure, Fate, Heard, Stage, Time, Verdict, secrets};
+use protocol::{Authority, Fate, Heard, Stage, Time, Verdict};
 
 use crate::agent::Agent;
 use crate::journal::{Step, Words};
@@ -66,28 +65,15 @@ impl Agent<'_> {
 
     /// Files go into the workspace, and pictures also to a model that can see.
     async fn take_attachments(&self, heard: &Heard, words: &mut Words) -> Result<()> {
-        let shown: Vec<_> =
-            Picture::among(&heard.event.attachments).filter(|_| self.worker.llm.sees(Role::Worker)).collect();
-        for (number, file) in (1..).zip(&heard.event.attachments) {
+        let shown = Picture::among(&heard.event.attachments).filter(|_| self.worker.llm.sees(Role::Worker));
+        for (file, media_type) in shown
+            .take(MOST_PICTURES.saturating_sub(self.transcript.pictures() + words.pictures.len()))
+            .collect::<Vec<_>>()
+        {
             let content = self.worker.store.read().await?.attachment(&file.digest).await?;
-            if let Some((_, media_type)) = shown.iter().find(|(picture, _)| *picture == file)
-                && self.transcript.pictures() + words.pictures.len() < MOST_PICTURES
-            {
-                words.pictures.push(Picture { media_type: (*media_type).clone(), base64: content.base64() });
-            }
-            let content = String::from_utf8(content.0).map_or_else(
-                |binary| Blob(binary.into_bytes()),
-                |text| secrets::mask(&text).into_owned().into(),
-            );
-            let path = format!("/tmp/attachments/{}-{number}-{}", heard.seq, file.name);
-            match self.act(Action::Write { path: path.clone(), content }).await {
-                Ok(_) => writeln!(words.text, "Attached: {path} ({} bytes)", file.size)?,
-                Err(Failure::Refused(why)) => {
-                    writeln!(words.text, "An attachment could not be saved: {why}")?
-                }
-                Err(unavailable) => return Err(unavailable.into()),
-            }
+            words.pictures.push(Picture { media_type: media_type.clone(), base64: content.base64() });
         }
+        words.text += &self.workspace().attach(heard).await?;
         Ok(())
     }
 }

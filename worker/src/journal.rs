@@ -1,12 +1,9 @@
-//! A task's steps, and the conversation and totals that follow from them.
+//! A task's steps, as they are stored.
 
-use std::collections::VecDeque;
-use std::time::Duration;
-
-use llm::{Message, Picture, Reply, Tool, ToolCall};
+use llm::{Picture, Reply, Tool};
 use protocol::sources::Head;
 use protocol::workspace::Base;
-use protocol::{Audience, Budget, Proof};
+use protocol::{Audience, Note, Proof};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +40,18 @@ pub enum Step {
         hash: String,
     },
     Approved,
+    Note(Note),
+    /// A model's answer that the pending call needed, kept so that it is paid for once.
+    Judged {
+        question: String,
+        answer: serde_json::Value,
+    },
+    /// A new transcript begins.
+    Compacted {
+        summary: String,
+        /// What the model is told, if the workspace was rolled back too.
+        restart: Option<String>,
+    },
     /// Of the oldest call that has none.
     Result {
         text: String,
@@ -52,6 +61,17 @@ pub enum Step {
     Reminder {
         text: String,
     },
+}
+
+impl Step {
+    /// A model that asks again for what killed its worker has got nowhere.
+    pub fn is_progress(&self) -> bool {
+        match self {
+            Self::Result { mark, .. } => *mark != Some(Mark::Interrupted),
+            Self::Opening(_) | Self::Heard(_) | Self::Proved { .. } | Self::Rested { .. } => true,
+            _ => false,
+        }
+    }
 }
 
 /// Fixed at the start, so that the prompt's prefix survives restarts and upgrades.
@@ -87,130 +107,8 @@ pub enum Mark {
     Question,
     /// The model called no tool that exists, or called it wrongly.
     Nonsense,
-}
-
-#[derive(Default)]
-pub struct Transcript {
-    pub messages: Vec<Message>,
-    /// Calls without a result.
-    pub pending: VecDeque<ToolCall>,
-    /// How many calls have had their result.
-    pub calls: u64,
-    /// The hash of the first pending call if it needs an approver, and whether one has allowed it.
-    pub approval: Option<(String, bool)>,
-    pub steps: u64,
-    pub time: Duration,
-    pub tokens: u64,
-    pub refusals: usize,
-    /// Useless replies in a row.
-    pub nonsense: usize,
-    pub truncated: bool,
-    /// It has changed files since the last rest.
-    pub edited: bool,
-    pub awaits_answer: bool,
-    pub heard: String,
-    pub heard_stranger: bool,
-    pub audiences: Vec<Audience>,
-    /// Events that were read before the last rest, and so have been dealt with.
-    pub settled: Vec<i64>,
-    fresh: Vec<i64>,
-    /// The tree of the latest change that was handed over.
-    pub published: Option<String>,
-    pub proved: Option<(String, Proof)>,
-    /// Strangers' messages since the last member's.
-    pub strangers_turns: usize,
-    pub moved: Option<(Head, Base)>,
-}
-
-impl Transcript {
-    pub fn of(entries: Vec<Entry>) -> Self {
-        let mut transcript = Self::default();
-        entries.into_iter().for_each(|entry| transcript.add(entry));
-        transcript
-    }
-
-    pub fn add(&mut self, Entry { step, took_ms }: Entry) {
-        self.steps += 1;
-        self.time += Duration::from_millis(took_ms);
-        match step {
-            Step::Opening(opening) => self.say(opening.conventions + &opening.brief),
-            Step::Proved { tree, proof } => self.proved = Some((tree, proof)),
-            Step::Blinded => self.messages.retain(|message| !matches!(message, Message::Picture(_))),
-            Step::Moved { head, base } => self.moved = Some((head, base)),
-            Step::Rested { tree } => {
-                self.settled.append(&mut self.fresh);
-                self.pending.drain(..).for_each(|ToolCall { id, name, .. }| {
-                    self.messages.push(Message::Result { id, name, text: "Not run.".to_owned() });
-                });
-                (self.published, self.awaits_answer, self.refusals) = (Some(tree), true, 0);
-                self.edited = false;
-            }
-            Step::Heard(Words { text, pictures, stranger, strangers_turns, audiences, events }) => {
-                self.strangers_turns = strangers_turns;
-                self.audiences.extend(audiences);
-                self.fresh.extend(events);
-                self.heard_stranger |= stranger;
-                self.heard += &text;
-                self.awaits_answer = false;
-                self.say(text);
-                self.messages.extend(pictures.into_iter().map(Message::Picture));
-            }
-            Step::Awaits { hash } => self.approval = Some((hash, false)),
-            Step::Approved => self.approval.iter_mut().for_each(|(_, allowed)| *allowed = true),
-            Step::Reminder { text } => {
-                self.nonsense += 1;
-                self.say(text);
-            }
-            Step::Reply(reply) => {
-                self.pending = reply.calls.iter().cloned().collect();
-                self.truncated = reply.truncated;
-                self.tokens += reply.tokens;
-                self.messages.push(Message::Assistant(reply));
-            }
-            Step::Result { text, mark } => {
-                (self.calls, self.approval) = (self.calls + 1, None);
-                self.refusals += usize::from(mark == Some(Mark::Refusal));
-                self.awaits_answer |= mark == Some(Mark::Question);
-                self.nonsense = if mark == Some(Mark::Nonsense) { self.nonsense + 1 } else { 0 };
-                if let Some(ToolCall { id, name, .. }) = self.pending.pop_front() {
-                    self.edited |= ["write", "edit", "submit"].contains(&name.as_str());
-                    self.messages.push(Message::Result { id, name, text });
-                }
-            }
-        }
-    }
-
-    /// Some chat templates refuse two user turns in a row.
-    fn say(&mut self, text: String) {
-        match self.messages.last_mut() {
-            Some(Message::User(earlier)) => earlier.extend(["\n", &text]),
-            _ => self.messages.push(Message::User(text)),
-        }
-    }
-
-    /// The model has spoken, and called no tool.
-    pub fn is_idle(&self) -> bool {
-        matches!(self.messages.last(), Some(Message::Assistant(_))) && self.pending.is_empty()
-    }
-
-    /// Whether everything that people said here may be shown to `audience`.
-    pub fn may_reach(&self, audience: &Audience) -> bool {
-        self.audiences.iter().all(|read| read.may_reach(audience))
-    }
-
-    pub fn pictures(&self) -> usize {
-        self.messages.iter().filter(|message| matches!(message, Message::Picture(_))).count()
-    }
-
-    pub fn exceeds(&self, budget: &Budget) -> Option<String> {
-        if self.steps >= budget.steps {
-            Some(format!("it reached its limit of {} steps", budget.steps))
-        } else if self.time >= budget.time {
-            Some(format!("it reached its time limit of {}", humantime::format_duration(budget.time)))
-        } else if self.tokens >= budget.tokens {
-            Some(format!("it reached its limit of {} tokens", budget.tokens))
-        } else {
-            None
-        }
-    }
+    /// A command goes on as a job.
+    Running,
+    /// The call did not run, or may not have, through no fault of the model.
+    Interrupted,
 }

@@ -12,12 +12,21 @@ use tokio::sync::watch;
 
 use crate::agent::Agent;
 use crate::ending::{self, Ending};
-use crate::journal::{Entry, Step, Transcript};
+use crate::journal::{Entry, Step};
+use crate::pulse::Pulse;
+use crate::transcript::Transcript;
 use crate::{Worker, opening, share};
 
-/// With backoff, about five minutes of trying.
-const MOST_INTERRUPTIONS: i64 = 10;
-const AFTER_OUTAGE: Duration = Duration::from_secs(30);
+const MOST_INTERRUPTIONS: i64 = 5;
+/// After this long an outage, a task stops trying by itself.
+const LONGEST_STALL: Duration = Duration::from_secs(2 * 86_400);
+/// After this long an outage, whoever asked is told of the delay.
+const NOTICEABLE: Duration = Duration::from_secs(30);
+const RETRY_BETWEEN: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(300));
+
+#[derive(Debug, thiserror::Error)]
+#[error("Tomte is paused")]
+pub struct Paused;
 
 impl Worker {
     pub(crate) async fn take(&self, id: &str) -> Result<()> {
@@ -29,31 +38,40 @@ impl Worker {
         if let Some(task) = claimed {
             self.hold(&task).await?;
         }
-        let state = self.store.read().await?.task(&id).await?.map(|task| task.state);
-        if let Some(state @ (State::Ended | State::Waiting)) = state {
-            self.bus.call(&Close { task: id, keep: state == State::Waiting }).await?;
+        let Some(task) = self.store.read().await?.task(&id).await? else { return Ok(()) };
+        if task.state == State::Blocked {
+            let mut tx = self.store.begin().await?;
+            ending::tell_askers(&mut tx, &task, Phrase::Blocked).await?;
+            tx.commit().await?;
+        }
+        if task.state != State::Running && !self.shutdown.is_cancelled() {
+            self.bus.call(&Close { lease: task.lease(), keep: task.state != State::Ended }).await?;
         }
         Ok(())
     }
 
     async fn hold(&self, task: &Task) -> Result<()> {
-        let (nudge, nudged) = watch::channel(());
+        let ((nudge, nudged), pulse) = (watch::channel(()), Pulse::new(task.lease()));
         let result = tokio::select! {
-            result = self.work(task, nudged) => result,
-            result = self.show_life(task, nudge) => result,
-            () = self.shutdown.cancelled() => Ok(()),
+            result = self.work(task, &pulse, nudged) => result,
+            result = self.keep_lease(task, &pulse, nudge) => result,
+            result = self.show_life(&pulse) => result,
+            () = self.shutdown.cancelled() => Err(Paused.into()),
         };
         let settled = match result {
-            Ok(()) if self.shutdown.is_cancelled() => self.release(task, false, Time::now()).await,
-            Ok(()) => Ok(()),
-            Err(error) => self.recover(task, error).await,
+            Err(error) if !error.is::<LeaseLost>() => self.recover(task, error).await,
+            result => result,
         };
         settled.or_else(|error| if error.is::<LeaseLost>() { Ok(()) } else { Err(error) })
     }
 
-    async fn work(&self, task: &Task, nudged: watch::Receiver<()>) -> Result<()> {
-        if task.interruptions > MOST_INTERRUPTIONS {
-            return Err(Failure::refused("its worker died again and again at the same step").into());
+    async fn work(&self, task: &Task, pulse: &Pulse, nudged: watch::Receiver<()>) -> Result<()> {
+        if task.interruptions >= MOST_INTERRUPTIONS {
+            let mut tx = self.store.begin().await?;
+            let reason = format!("it was interrupted {MOST_INTERRUPTIONS} times without getting any further");
+            tracing::error!(task = %task.id, "blocked: {reason}");
+            tx.block(&task.lease(), &reason, Time::now()).await?;
+            return tx.commit().await;
         }
         let entries: Vec<Entry> = self.store.read().await?.steps(&task.id).await?;
         let mut opening = match entries.first() {
@@ -71,8 +89,16 @@ impl Worker {
         transcript.tokens = self.store.read().await?.spent_by(&task.id).await?.tokens();
         let time_left = task.mandate.budget.time.saturating_sub(transcript.time);
         let resumed = !transcript.awaits_answer && !matches!(transcript.approval, Some((_, false)));
-        let mut agent =
-            Agent { worker: self, task, opening, transcript, nudged, resumed, last_step: Instant::now() };
+        let mut agent = Agent {
+            worker: self,
+            task,
+            pulse,
+            opening,
+            transcript,
+            nudged,
+            resumed,
+            last_step: Instant::now(),
+        };
         if agent.transcript.steps == 0 {
             agent.record(Step::Opening(agent.opening.clone())).await?;
         }
@@ -85,20 +111,28 @@ impl Worker {
         agent.end(&Ending::Failed(reason, Phrase::OutOfBudget)).await
     }
 
-    /// Returns only when the lease is lost. It looks for messages at every beat, in case a nudge was.
-    async fn show_life(&self, task: &Task, nudge: watch::Sender<()>) -> Result<()> {
-        let (mut nudges, heartbeat) = (self.bus.nudges(&task.id).await?, Heartbeat { lease: task.lease() });
+    async fn show_life(&self, pulse: &Pulse) -> Result<()> {
         loop {
-            self.bus.beat(&heartbeat).await?;
+            self.bus.beat(&pulse.beat()).await?;
+            tokio::time::timeout(Heartbeat::EVERY, pulse.moved.notified()).await.ok();
+        }
+    }
+
+    /// Returns only when work must stop. It looks now and then as well, in case a nudge was lost.
+    async fn keep_lease(&self, task: &Task, pulse: &Pulse, nudge: watch::Sender<()>) -> Result<()> {
+        let mut nudges = self.bus.nudges(&task.id).await?;
+        loop {
             let look = async {
                 let mut db = self.store.read().await?;
-                db.hold(&heartbeat.lease).await?;
-                db.unread(&task.id).await
+                db.hold(&task.lease()).await?;
+                // An answer that is under way is paid for, so it is awaited.
+                ensure!(pulse.is_thinking() || !db.paused().await?, Paused);
+                Ok(!db.unread(&task.id).await?.is_empty() || db.is_overruled(&task.id).await?)
             };
             match look.await {
-                Ok(unread) if unread.is_empty() => {}
-                Ok(_) => nudge.send_replace(()),
-                Err(error) if error.is::<LeaseLost>() => return Err(error),
+                Ok(false) => {}
+                Ok(true) => nudge.send_replace(()),
+                Err(error) if error.is::<LeaseLost>() || error.is::<Paused>() => return Err(error),
                 Err(error) => tracing::warn!(task = %task.id, "cannot check the lease: {error:#}"),
             }
             tokio::time::timeout(Heartbeat::EVERY, nudges.next()).await.ok();
@@ -106,34 +140,37 @@ impl Worker {
     }
 
     async fn recover(&self, task: &Task, error: anyhow::Error) -> Result<()> {
-        if error.is::<LeaseLost>() {
-            return Err(error);
+        let (mut tx, lease, now, why) =
+            (self.store.begin().await?, task.lease(), Time::now(), format!("{error:#}"));
+        tx.hold(&lease).await?;
+        match (error.downcast_ref(), error.downcast_ref()) {
+            _ if error.is::<Paused>() => tx.release(&lease, false, now).await?,
+            (Some(llm::Error::Outage { not_before, .. }), _) => {
+                stall(&mut tx, task, &why, Some(*not_before), now).await?
+            }
+            (_, Some(Failure::Unavailable(_))) => stall(&mut tx, task, &why, None, now).await?,
+            (Some(_), _) | (_, Some(Failure::Refused(_))) => {
+                ending::tell_askers(&mut tx, task, Phrase::Broken).await?;
+                ending::close(&mut tx, task, Outcome::Failed, &why).await?;
+            }
+            (None, None) => {
+                tracing::warn!(task = %task.id, "interrupted: {why}");
+                tx.release(&lease, true, now.after_backoff(task.interruptions + 1)).await?;
+            }
         }
-        let (now, why) = (Time::now(), format!("{error:#}"));
-        if let Some(llm::Error::Outage { not_before, .. }) = error.downcast_ref() {
-            tracing::warn!(task = %task.id, "waiting: {why}");
-            let mut tx = self.store.begin().await?;
-            tx.release(&task.lease(), false, (now + AFTER_OUTAGE).max(*not_before)).await?;
-            ending::tell_askers(&mut tx, task, Phrase::Delayed).await?;
-            return tx.commit().await;
-        }
-        let lasting = error.is::<llm::Error>() || matches!(error.downcast_ref(), Some(Failure::Refused(_)));
-        let interruptions =
-            self.store.read().await?.task(&task.id).await?.map_or(0, |task| task.interruptions);
-        if lasting || interruptions >= MOST_INTERRUPTIONS {
-            let mut tx = self.store.begin().await?;
-            tx.hold(&task.lease()).await?;
-            ending::tell_askers(&mut tx, task, Phrase::Broken).await?;
-            ending::close(&mut tx, task, Outcome::Failed, &why).await?;
-            return tx.commit().await;
-        }
-        tracing::warn!(task = %task.id, "interrupted: {why}");
-        self.release(task, true, now.after_backoff(interruptions + 1)).await
-    }
-
-    async fn release(&self, task: &Task, interrupted: bool, due_at: Time) -> Result<()> {
-        let mut tx = self.store.begin().await?;
-        tx.release(&task.lease(), interrupted, due_at).await?;
         tx.commit().await
     }
+}
+
+/// An outage is no fault of the task's. `model` is when the model may be asked again, if it is the model's.
+async fn stall(tx: &mut store::Tx, task: &Task, why: &str, model: Option<Time>, now: Time) -> Result<()> {
+    tracing::warn!(task = %task.id, "waiting: {why}");
+    let stalled = now.since(tx.stall(&task.id, why, now).await?);
+    if stalled >= LONGEST_STALL {
+        return tx.block(&task.lease(), why, now).await;
+    } else if model.is_some_and(|not_before| stalled.max(not_before.since(now)) >= NOTICEABLE) {
+        ending::tell_askers(tx, task, Phrase::Delayed).await?;
+    }
+    let again = now + (stalled / 2).clamp(RETRY_BETWEEN.0, RETRY_BETWEEN.1);
+    tx.release(&task.lease(), false, again.max(model.unwrap_or(again))).await
 }

@@ -1,18 +1,24 @@
 //! Does tasks: the agent loop, its tools and the proof. It holds no source's credentials.
 
 mod agent;
+mod compaction;
+mod directives;
 mod ending;
 mod gate;
 mod hearing;
 mod journal;
 mod lease;
+mod neighbours;
 mod opening;
 pub mod proof;
+mod pulse;
 mod review;
 mod share;
 mod slots;
 mod submit;
 mod tools;
+mod transcript;
+mod workspace;
 
 use std::sync::Arc;
 

@@ -3,12 +3,12 @@
 use llm::{Llm, Question, Role, object};
 use protocol::text::{clip, fenced};
 use protocol::{Proof, Task};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::proof::Submission;
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Description {
     pub title: String,
     pub cause: String,

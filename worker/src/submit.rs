@@ -9,15 +9,17 @@ use policies::privacy::{quotes, writes_marker};
 use protocol::secrets::{MARKER, mask};
 use protocol::sources::{Fetch, Head};
 use protocol::text::{clip, one_line};
-use protocol::workspace::{Action, Applied, Apply, Base, Change, Diff, Trial, Tried};
-use protocol::{Blob, Failure, Proof, PullRequest, Time};
+use protocol::workspace::{Action, Applied, Apply, Base, Change, Trial, Tried};
+use protocol::{Blob, Doing, Failure, Proof, PullRequest, Time};
 
 use crate::agent::Agent;
 use crate::ending::Ending;
 use crate::journal::{Mark, Step};
 use crate::proof::{self, Bench, Submission, Suite};
+use crate::pulse::LONG;
 use crate::review::{self, Description};
 use crate::tools::Done;
+use crate::workspace::refusal;
 
 struct Proved {
     tree: String,
@@ -59,22 +61,12 @@ impl Agent<'_> {
     /// A refusal is a [`proof::Error`].
     async fn prove_and_review(&mut self, mut description: Description) -> Result<PullRequest> {
         let (worker, task, base) = (self.worker, self.task, self.opening.base.clone());
-        let patch = worker
-            .bus
-            .call(&Diff { task: task.id.clone(), base: base.clone() })
-            .await
-            .map_err(proof::Error::from)?;
+        let patch = refusal(self.workspace().checkpoint(self.transcript.steps).await)?.map_err(refused)?;
         let mut proved = self.prove(&base, &patch).await?;
-        let reviewed = review::review(
-            &worker.llm,
-            task,
-            &self.transcript.heard,
-            &description,
-            &proved.submission,
-            &proved.proof,
-        )
-        .await;
-        self.transcript.tokens = worker.store.read().await?.spent_by(&task.id).await?.tokens();
+        let (asked, conventions) = (self.transcript.asked(), self.opening.conventions.clone());
+        let review =
+            review::review(&worker.llm, task, &asked, &description, &proved.submission, &proved.proof);
+        let reviewed = self.once(&format!("review of {}", proved.tree), review).await?;
         match reviewed {
             Ok(None) => {}
             Ok(Some(objection)) => {
@@ -86,6 +78,7 @@ impl Agent<'_> {
             Err(error) => return Err(error.into()),
         }
 
+        self.pulse.doing(Doing::Preparing, LONG);
         let head = worker.bus.call(&Fetch { repo: base.repo.clone() }).await?;
         if head.commit != base.commit {
             proved = self.prove_on_moved(&head, &proved.patch).await?;
@@ -95,15 +88,11 @@ impl Agent<'_> {
         let quotes_policy =
             self.private_instructions(&head.audience).is_some_and(|policy| quotes(&text, policy));
         if quotes_policy || !self.transcript.may_reach(&head.audience) {
-            description = review::describe(
-                &worker.llm,
-                task,
-                &self.opening.conventions,
-                &proved.submission,
-                &proved.proof,
-            )
-            .await?;
+            let describe =
+                review::describe(&worker.llm, task, &conventions, &proved.submission, &proved.proof);
+            description = self.once(&format!("description of {}", proved.tree), describe).await??;
         }
+        self.pulse.doing(Doing::Proving, LONG);
         let held_for = self.held_for(proved.submission.whole(), &proved.proof, &head.audience).await?;
         Ok(PullRequest {
             repo: base.repo,
@@ -122,6 +111,7 @@ impl Agent<'_> {
     }
 
     async fn prove(&mut self, base: &Base, patch: &Blob) -> Result<Proved> {
+        self.pulse.doing(Doing::Proving, LONG);
         let bus = &self.worker.bus;
         let applied = bus.apply(Apply { base: base.clone(), patches: vec![patch.clone()] }).await;
         let Applied { changes, tree, patch } = applied.map_err(proof::Error::from)?;
@@ -149,8 +139,10 @@ impl Agent<'_> {
             self.task.mandate.proof,
             &submission,
         )
-        .await?;
-        let proof = masked(proof);
+        .await;
+        let found = proof.as_ref().map_or_else(ToString::to_string, |proof| proof.with_fix.to_string());
+        self.pulse.update(|beat| beat.tests = Some(one_line(&mask(&found), 200)));
+        let proof = masked(proof?);
         self.record(Step::Proved { tree: tree.clone(), proof: proof.clone() }).await?;
         Ok(Proved { tree, patch, submission, proof })
     }
@@ -164,7 +156,9 @@ impl Agent<'_> {
         };
         self.record(Step::Moved { head: head.clone(), base: base.clone() }).await?;
         (self.opening.head, self.opening.base) = (head.clone(), base);
-        self.act(Action::Write { path: "/tmp/change.patch".to_owned(), content: patch.clone() }).await?;
+        self.workspace()
+            .act(Action::Write { path: "/tmp/change.patch".to_owned(), content: patch.clone() })
+            .await?;
         bail!(refused(format!(
             "{} has moved, and your change does not hold on it. You now have a fresh checkout of its new tip, and your change is in \
              /tmp/change.patch. Redo it if the bug is still there; otherwise give_up. What went wrong: {why}",

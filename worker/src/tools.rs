@@ -7,8 +7,8 @@ use anyhow::Result;
 use llm::ToolCall;
 use policies::{attention, gate, phrases};
 use protocol::text::one_line;
-use protocol::workspace::{Act, Acted, Action, CHECKOUT};
-use protocol::{Approval, Failure, Kind};
+use protocol::workspace::{Action, CHECKOUT};
+use protocol::{Approval, Kind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,9 +16,14 @@ use crate::agent::Agent;
 use crate::ending::Ending;
 use crate::gate::denied;
 use crate::journal::Mark;
+use crate::workspace::refusal;
 
 /// How long a command keeps the model waiting, unless a message comes first.
 const FOREGROUND: Duration = Duration::from_secs(60);
+/// So that a slow suite costs a model call only now and then.
+const WAIT: Duration = Duration::from_secs(600);
+const REBUILT: &str = "[The workspace was made anew from its last checkpoint. Ignored files and /tmp are gone, and your \
+    latest edit may be: see `git status`.]\n";
 const LINES_READ: usize = 300;
 const MOST_OPTIONS: usize = 5;
 
@@ -88,6 +93,12 @@ impl Agent<'_> {
         {
             return Ok(Done::End(Ending::Failed(reason, phrases::Phrase::OutOfBudget)));
         }
+        if !self.resumed && self.worker.store.read().await?.is_overruled(&self.task.id).await? {
+            return Ok(Done::Result(
+                "Not run: a note follows. Read it first.".to_owned(),
+                Some(Mark::Interrupted),
+            ));
+        }
         let parsed = serde_json::from_str(&call.arguments)
             .and_then(|arguments: Value| serde_json::from_value(json!({&call.name: arguments})));
         let parsed: Use = match parsed {
@@ -108,7 +119,7 @@ impl Agent<'_> {
                 return Ok(Done::Result(
                     "Interrupted by a restart: this may or may not have run. Check before you repeat it."
                         .to_owned(),
-                    None,
+                    Some(Mark::Interrupted),
                 ));
             }
             Use::Bash { command } => Action::Start { job: self.transcript.steps, command },
@@ -142,31 +153,30 @@ impl Agent<'_> {
             }
             Use::GiveUp { reason } => return Ok(Done::End(Ending::GaveUp(reason))),
         };
-        match self.act_and_wait(action).await {
-            Ok(text) => Ok(Done::Result(text, None)),
-            Err(Failure::Refused(why)) => Ok(Done::Result(format!("Error: {why}"), None)),
-            Err(unavailable) => Err(unavailable.into()),
-        }
+        Ok(refusal(self.act_and_wait(action).await)?
+            .unwrap_or_else(|why| Done::Result(format!("Error: {why}"), None)))
     }
 
-    async fn act_and_wait(&self, action: Action) -> Result<String, Failure> {
-        let started = Instant::now();
-        let job = if let Action::Start { job, .. } | Action::Wait { job } = action { job } else { 0 };
-        let mut acted = self.act(action).await?;
-        while acted.running {
-            if started.elapsed() > FOREGROUND || self.nudged.has_changed().unwrap_or(true) {
-                return Ok(format!("{}\n[still running as job {job}]", acted.text.trim_end()));
-            }
-            acted = self.act(Action::Wait { job }).await?;
+    async fn act_and_wait(&self, action: Action) -> Result<Done> {
+        let (job, patience) = match action {
+            Action::Start { job, .. } => (job, FOREGROUND),
+            Action::Wait { job } => (job, WAIT),
+            _ => (0, Duration::ZERO),
+        };
+        let (workspace, started) = (self.workspace(), Instant::now());
+        let (mut acted, made) = workspace.act(action).await?;
+        while acted.running && started.elapsed() < patience && !self.nudged.has_changed().unwrap_or(true) {
+            (acted, _) = workspace.act(Action::Wait { job }).await?;
         }
-        Ok(acted.text)
-    }
-
-    pub async fn act(&self, action: Action) -> Result<Acted, Failure> {
-        self.worker
-            .bus
-            .call(&Act { task: self.task.id.clone(), base: self.opening.base.clone(), action })
-            .await
+        let lost = if made && self.transcript.touched { REBUILT } else { "" };
+        Ok(if acted.running {
+            Done::Result(
+                format!("{lost}{}\n[still running as job {job}]", acted.text.trim_end()),
+                Some(Mark::Running),
+            )
+        } else {
+            Done::Result(format!("{lost}{}", acted.text), None)
+        })
     }
 
     async fn speak(&self, kind: Kind, text: String, ending: impl FnOnce(String) -> Ending) -> Result<Done> {

@@ -73,3 +73,19 @@ pub struct Tool {
     pub description: String,
     pub parameters: Value,
 }
+
+impl ToolCall {
+    /// Its name and its arguments' values, without the JSON around them.
+    pub fn plain(&self) -> String {
+        let Ok(Value::Object(fields)) = serde_json::from_str(&self.arguments) else {
+            return format!("{} {}", self.name, self.arguments);
+        };
+        let mut values: Vec<_> = fields.iter().collect();
+        values.sort_by_key(|(name, _)| ["path", "old"].iter().position(|first| first == name).unwrap_or(2));
+        let values: Vec<_> = values
+            .iter()
+            .map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+            .collect();
+        format!("{} {}", self.name, values.join("\n"))
+    }
+}

@@ -23,6 +23,7 @@ use crate::http::Fault;
 use crate::meter::Meter;
 use crate::wire::Format;
 
+const USUAL_CONTEXT: u64 = 128_000;
 const ATTEMPTS: u32 = 4;
 /// After this many outages in a row, the request itself may be the cause.
 pub const SUSPECT_AFTER: i64 = 2;
@@ -90,6 +91,17 @@ impl Llm {
 
     pub fn sees(&self, role: Role) -> bool {
         self.models.get(&role).is_some_and(|model| model.settings.images)
+    }
+
+    pub fn context_tokens(&self, role: Role) -> u64 {
+        self.models[&role].settings.context_tokens.unwrap_or(USUAL_CONTEXT)
+    }
+
+    /// With every try that a call or a question may need.
+    pub fn longest_call(&self) -> Duration {
+        let timeout =
+            self.models.values().filter_map(|model| model.settings.timeout).max().unwrap_or_default();
+        (timeout + LONGEST_PAUSE) * ATTEMPTS * 3
     }
 
     /// Whether the provider answers a harmless request, after `failures` outages in a row over one

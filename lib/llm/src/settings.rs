@@ -16,6 +16,8 @@ pub struct Settings {
     /// Absent: the provider's default.
     pub thinking: Option<Thinking>,
     pub max_output_tokens: Option<u32>,
+    /// A transcript is compacted before it outgrows this.
+    pub context_tokens: Option<u64>,
     /// It can see pictures.
     #[serde(default)]
     pub images: bool,
@@ -58,12 +60,22 @@ pub enum Role {
     Router,
     Worker,
     Reviewer,
+    Watchdog,
+    Advisor,
     /// Optional: it has no fallback, since not every model can see.
     Vision,
 }
 
 impl Role {
-    pub const ALL: [Self; 5] = [Self::Filter, Self::Router, Self::Worker, Self::Reviewer, Self::Vision];
+    pub const ALL: [Self; 7] = [
+        Self::Filter,
+        Self::Router,
+        Self::Worker,
+        Self::Reviewer,
+        Self::Watchdog,
+        Self::Advisor,
+        Self::Vision,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -71,6 +83,8 @@ impl Role {
             Self::Router => "router",
             Self::Worker => "worker",
             Self::Reviewer => "reviewer",
+            Self::Watchdog => "watchdog",
+            Self::Advisor => "advisor",
             Self::Vision => "vision",
         }
     }
@@ -102,6 +116,7 @@ impl Settings {
             timeout: None,
             thinking: None,
             max_output_tokens: None,
+            context_tokens: None,
             images: key != "DEEPSEEK_API_KEY",
         })
     }
@@ -116,7 +131,7 @@ impl Settings {
 
     /// Fills in what was left out. Sorting messages needs less time, room and thought than coding.
     pub(crate) fn for_role(mut self, role: Role) -> Self {
-        let sorts = matches!(role, Role::Filter | Role::Router | Role::Vision);
+        let sorts = matches!(role, Role::Filter | Role::Router | Role::Watchdog | Role::Vision);
         self.images |= role == Role::Vision;
         if sorts && self.is_deepseek() {
             self.thinking.get_or_insert(Thinking::Off);

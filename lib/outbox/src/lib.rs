@@ -140,7 +140,11 @@ where
     let work = &taken.work;
     let handled = async {
         let _turn = busy.turn(&work.item).await;
-        if store.read().await?.is_undone(work).await? {
+        let mut db = store.read().await?;
+        // During a pause the row stays, and is published again afterwards.
+        let due = db.is_undone(work).await? && !db.paused().await?;
+        drop(db);
+        if due {
             handle(work.clone()).await?;
             let mut tx = store.begin().await?;
             tx.mark_done(&[work.id]).await?;

@@ -221,6 +221,11 @@ impl Fate {
         }
     }
 
+    /// Its task has read it.
+    pub fn was_read(&self) -> bool {
+        self.stage == Stage::Done && matches!(self.verdict, Some(Verdict::Started | Verdict::Delivered))
+    }
+
     pub fn done(verdict: Verdict, reason: impl Into<String>) -> Self {
         Self { stage: Stage::Done, verdict: Some(verdict), reason: reason.into(), ..Self::default() }
     }

@@ -2,8 +2,10 @@
 
 mod approval;
 mod event;
+mod evidence;
 mod ids;
 mod notice;
+mod oversight;
 mod proof;
 mod request;
 pub mod secrets;
@@ -18,10 +20,12 @@ pub use approval::{Approval, Person, Ruling};
 pub use event::{
     Address, Attachment, Audience, Event, Fate, Heard, Opening, Signal, Source, Stage, Trust, Verdict,
 };
+pub use evidence::Move;
 pub use ids::{Secret, TaskId, digest, random_hex};
 pub use notice::*;
+pub use oversight::{Directive, Doing, Heartbeat, Intervention, Note, Remedy, Trouble};
 pub use proof::{Counts, Proof, ProofKind, Reproduction};
 pub use request::{Blob, Failure, Request};
-pub use task::{Authority, Budget, Deliverable, Heartbeat, Lease, Mandate, Outcome, Repo, State, Task};
+pub use task::{Authority, Budget, Deliverable, Lease, Mandate, Outcome, Repo, State, Task};
 pub use time::Time;
 pub use work::{Queue, Work};

@@ -18,8 +18,10 @@ pub struct Task {
     pub mandate: Mandate,
     /// Rises whenever the task changes hands; a worker with an older one cannot write.
     pub epoch: i64,
-    /// Restarts since the last step.
+    /// Restarts since it last got anywhere.
     pub interruptions: i64,
+    /// The outage or the budget that it waits for.
+    pub stalled_by: Option<String>,
     pub created_at: Time,
     pub updated_at: Time,
 }
@@ -36,6 +38,7 @@ impl Task {
             mandate,
             epoch: 0,
             interruptions: 0,
+            stalled_by: None,
             created_at: now,
             updated_at: now,
         }
@@ -54,6 +57,8 @@ pub enum State {
     Running,
     /// For an answer to its question, or for what becomes of its pull request.
     Waiting,
+    /// It cannot go on until the operator retries it.
+    Blocked,
     Ended,
 }
 
@@ -141,15 +146,6 @@ impl Default for Budget {
 pub struct Lease {
     pub task: TaskId,
     pub epoch: i64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Heartbeat {
-    pub lease: Lease,
-}
-
-impl Heartbeat {
-    pub const EVERY: Duration = Duration::from_secs(2);
 }
 
 /// A repository, as the parts without its address and credentials know it.

@@ -5,12 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
-use crate::{Blob, TaskId};
+use crate::{Blob, Lease};
 
 requests!("runner":
     Prepare -> Overview,
-    Act -> Acted,
-    Diff -> Blob,
+    Open -> bool,
+    Act -> Option<Acted>,
+    Diff -> Option<Diffed>,
     Close -> (),
     Apply -> Applied,
     Trial -> Tried,
@@ -42,10 +43,21 @@ pub struct Overview {
     pub pull_request_template: Option<String>,
 }
 
-/// One action in a task's workspace, which is made on first use, and made anew when the base changes.
+/// Takes a task's workspace from any earlier worker. The reply says whether it had to be made: from
+/// the base, with `patch` applied.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Open {
+    pub lease: Lease,
+    pub base: Base,
+    pub patch: Blob,
+    /// Even if it is there.
+    pub anew: bool,
+}
+
+/// One action in a task's workspace. There is no reply unless it is open under this lease, on this base.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Act {
-    pub task: TaskId,
+    pub lease: Lease,
     pub base: Base,
     pub action: Action,
 }
@@ -86,17 +98,23 @@ pub struct Acted {
     pub running: bool,
 }
 
-/// The workspace's changes as a patch. The sandbox made it, so it is not to be trusted.
+/// The workspace's changes, if it is open. The sandbox reports them, so they are not to be trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Diff {
-    pub task: TaskId,
+    pub lease: Lease,
     pub base: Base,
 }
 
-/// Ends the workspace's commands and, unless `keep`, deletes it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Diffed {
+    pub patch: Blob,
+    pub files: Vec<String>,
+}
+
+/// Ends the workspace's commands and, unless `keep`, deletes it. A later worker's is left alone.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Close {
-    pub task: TaskId,
+    pub lease: Lease,
     pub keep: bool,
 }
 

@@ -32,6 +32,5 @@ CREATE INDEX touches_of_file ON touches (repo, path);
 CREATE TABLE meetings (
     task TEXT NOT NULL,
     other TEXT NOT NULL,
-    told BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (task, other)
 );

@@ -3,13 +3,17 @@
 //! Reads are methods of [`Db`], writes are methods of [`Tx`]. Write transactions run one at a
 //! time on both databases, so what a transaction reads still holds when it commits.
 
+mod alerts;
 mod approvals;
+mod checkpoints;
 mod events;
 mod notices;
 mod open;
 mod outbox;
+mod oversight;
 mod people;
 mod policies;
+mod retention;
 mod routing;
 mod sources;
 mod steps;
@@ -26,13 +30,16 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
 use tokio::sync::Notify;
 
+pub use alerts::*;
 pub use approvals::{Awaited, Stale};
+pub use checkpoints::Checkpoint;
 pub use events::*;
 pub use notices::*;
 pub use policies::*;
+pub use retention::*;
 pub use routing::*;
 pub use tasks::LeaseLost;
-pub use usage::{Spent, Usage};
+pub use usage::*;
 
 #[derive(Clone)]
 pub struct Store {

@@ -17,6 +17,9 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("routing", include_str!("../migrations/0003_routing.sql")),
     ("attention", include_str!("../migrations/0004_attention.sql")),
     ("authority", include_str!("../migrations/0005_authority.sql")),
+    ("oversight", include_str!("../migrations/0006_oversight.sql")),
+    ("spending", include_str!("../migrations/0007_spending.sql")),
+    ("alerts", include_str!("../migrations/0008_alerts.sql")),
 ];
 
 struct Dialect {

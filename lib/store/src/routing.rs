@@ -91,8 +91,7 @@ impl Tx {
     }
 
     /// Records files that a task has changed, and returns the open tasks that it meets for the first time.
-    /// It wakes nobody: each side finds the other in [`Db::overlaps`] when it next works.
-    pub async fn touch(&mut self, task: &TaskId, repo: &str, paths: &[String]) -> Result<Vec<TaskId>> {
+    pub async fn touch(&mut self, task: &TaskId, repo: &str, paths: &[String]) -> Result<Vec<Overlap>> {
         for path in paths {
             query("INSERT INTO touches (task, repo, path) VALUES ($1, $2, $3) ON CONFLICT (task, path) DO NOTHING")
                 .bind(task.as_str())
@@ -109,20 +108,19 @@ impl Tx {
         );
         let rows = insert.bind(task.as_str()).fetch_all(self.conn()).await?;
         let met = rows.iter().map(|row| required(row, "other")).collect::<Result<BTreeSet<TaskId>>>()?;
+        let mut overlaps = Vec::new();
         for other in &met {
             let insert = query(
                 "INSERT INTO meetings (task, other) VALUES ($1, $2) ON CONFLICT (task, other) DO NOTHING",
             );
             insert.bind(other.as_str()).bind(task.as_str()).execute(self.conn()).await?;
+            let select = query_scalar(
+                "SELECT path FROM touches WHERE task = $1 AND path IN (SELECT path FROM touches WHERE task = $2) ORDER BY path",
+            );
+            let paths = select.bind(task.as_str()).bind(other.as_str()).fetch_all(self.conn()).await?;
+            overlaps.extend(self.task(other).await?.map(|other| Overlap { other, paths }));
         }
-        Ok(met.into_iter().collect())
-    }
-
-    /// Belongs in the transaction that journals the telling.
-    pub async fn mark_told(&mut self, task: &TaskId, other: &TaskId) -> Result<()> {
-        let update = query("UPDATE meetings SET told = 1 WHERE task = $1 AND other = $2");
-        update.bind(task.as_str()).bind(other.as_str()).execute(self.conn()).await?;
-        Ok(())
+        Ok(overlaps)
     }
 }
 
@@ -172,7 +170,7 @@ impl Db {
         // Within a JSON string a quotation mark is escaped, so no text can pass for the field.
         let select = query(
             r#"SELECT tasks.* FROM tasks JOIN bookmarks ON bookmarks.name = 'pull request:' || tasks.id
-             WHERE state IN ('queued', 'running', 'waiting') AND NOT EXISTS (
+             WHERE state IN ('queued', 'running', 'waiting', 'blocked') AND NOT EXISTS (
                  SELECT 1 FROM events WHERE task = tasks.id AND thread = bookmarks.value AND body LIKE '%"bot":false%')"#,
         );
         tasks::all(select.fetch_all(self.conn()).await?)
@@ -181,7 +179,7 @@ impl Db {
     /// The open tasks that have heard from an event's place and were active since then, newest first.
     pub async fn open_in(&mut self, event: &Event, since: Time, limit: i64) -> Result<Vec<Task>> {
         let select = query(
-            "SELECT * FROM tasks WHERE state IN ('queued', 'running', 'waiting') AND updated_at >= $1
+            "SELECT * FROM tasks WHERE state IN ('queued', 'running', 'waiting', 'blocked') AND updated_at >= $1
              AND EXISTS (SELECT 1 FROM events WHERE task = tasks.id AND place = $2) ORDER BY created_at DESC LIMIT $3",
         );
         tasks::all(
@@ -201,22 +199,5 @@ impl Db {
     pub async fn other_parts(&mut self, task: &TaskId) -> Result<Option<String>> {
         let select = query_scalar("SELECT rest FROM parts WHERE task = $1").bind(task.as_str());
         Ok(select.fetch_optional(self.conn()).await?)
-    }
-
-    /// Those that the task has not been told of.
-    pub async fn overlaps(&mut self, task: &TaskId) -> Result<Vec<Overlap>> {
-        let select = query(
-            "SELECT tasks.* FROM meetings JOIN tasks ON tasks.id = meetings.other
-             WHERE meetings.task = $1 AND told = 0 AND state <> 'ended' ORDER BY seq",
-        );
-        let mut overlaps = Vec::new();
-        for other in tasks::all(select.bind(task.as_str()).fetch_all(self.conn()).await?)? {
-            let select = query_scalar(
-                "SELECT path FROM touches WHERE task = $1 AND path IN (SELECT path FROM touches WHERE task = $2) ORDER BY path",
-            );
-            let paths = select.bind(task.as_str()).bind(other.id.as_str()).fetch_all(self.conn()).await?;
-            overlaps.push(Overlap { other, paths });
-        }
-        Ok(overlaps)
     }
 }

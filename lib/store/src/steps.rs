@@ -7,21 +7,24 @@ use sqlx::query;
 use crate::{Db, LeaseLost, Tx, json};
 
 impl Tx {
-    /// Adds to a task's journal, under its lease. A new step clears the count of interruptions.
+    /// Adds to a task's journal, under its lease. `progress` clears the count of interruptions.
     pub async fn append_step(
         &mut self,
         lease: &Lease,
         number: u64,
         step: &(impl Serialize + Sync),
+        progress: bool,
         now: Time,
     ) -> Result<()> {
         let update = query(
-            "UPDATE tasks SET interruptions = 0, updated_at = $1 WHERE id = $2 AND epoch = $3 AND state = 'running'",
+            "UPDATE tasks SET interruptions = interruptions * $4, stalled_at = NULL, updated_at = $1
+             WHERE id = $2 AND epoch = $3 AND state = 'running'",
         );
         if update
             .bind(now.0)
             .bind(lease.task.as_str())
             .bind(lease.epoch)
+            .bind(i64::from(!progress))
             .execute(self.conn())
             .await?
             .rows_affected()

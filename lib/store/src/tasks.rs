@@ -64,6 +64,31 @@ impl Tx {
         self.enqueue(queue, lease.task.as_str(), due_at).await
     }
 
+    /// Notes that a task waits for a service, and returns since when it has.
+    pub async fn stall(&mut self, id: &TaskId, why: &str, now: Time) -> Result<Time> {
+        let update = query_scalar(
+            "UPDATE tasks SET stalled_at = COALESCE(stalled_at, $1), stalled_by = $2 WHERE id = $3 RETURNING stalled_at",
+        );
+        Ok(Time(update.bind(now.0).bind(text(why)).bind(id.as_str()).fetch_one(self.conn()).await?))
+    }
+
+    pub async fn block(&mut self, lease: &Lease, reason: &str, now: Time) -> Result<()> {
+        self.hold(lease).await?;
+        let update = query("UPDATE tasks SET state = 'blocked', reason = $1, updated_at = $2 WHERE id = $3");
+        update.bind(text(reason)).bind(now.0).bind(lease.task.as_str()).execute(self.conn()).await?;
+        Ok(())
+    }
+
+    /// Queues a blocked task, and says whether it was one.
+    pub async fn retry(&mut self, id: &TaskId, now: Time) -> Result<bool> {
+        let update = query(
+            "UPDATE tasks SET state = 'queued', reason = '', interruptions = 0, stalled_at = NULL, updated_at = $1
+             WHERE id = $2 AND state = 'blocked'",
+        );
+        let retried = update.bind(now.0).bind(id.as_str()).execute(self.conn()).await?.rows_affected() == 1;
+        self.enqueue(Queue::Run, id.as_str(), now).await.map(|()| retried)
+    }
+
     /// Parks a task until a message comes or the deadline passes.
     pub async fn wait(&mut self, lease: &Lease, deadline: Time, now: Time) -> Result<()> {
         self.hold(lease).await?;
@@ -82,7 +107,10 @@ impl Tx {
             "UPDATE tasks SET state = 'queued', deadline = NULL, updated_at = $1 WHERE id = $2 AND state = 'waiting'",
         );
         let woken = update.bind(now.0).bind(id.as_str()).execute(self.conn()).await?.rows_affected() == 1;
-        let overtakes = |task: Task| task.state == State::Queued && task.mandate.is_unprompted();
+        // Whoever speaks to a blocked task is told so by a worker.
+        let overtakes = |task: Task| {
+            task.state == State::Blocked || (task.state == State::Queued && task.mandate.is_unprompted())
+        };
         let queue = if woken {
             self.queue_for(id).await?
         } else if self.task(id).await?.is_some_and(overtakes) && self.queue_for(id).await? == Queue::Run {
@@ -198,7 +226,7 @@ impl Db {
     /// With every task that is still open. Newest first.
     pub async fn tasks_since(&mut self, since: Time) -> Result<Vec<Task>> {
         let select = query(
-            "SELECT * FROM tasks WHERE created_at >= $1 OR state IN ('queued', 'running', 'waiting') ORDER BY created_at DESC, seq DESC LIMIT 2000",
+            "SELECT * FROM tasks WHERE created_at >= $1 OR state IN ('queued', 'running', 'waiting', 'blocked') ORDER BY created_at DESC, seq DESC LIMIT 2000",
         );
         all(select.bind(since.0).fetch_all(self.conn()).await?)
     }
@@ -254,6 +282,7 @@ fn task(row: &AnyRow) -> Result<Task> {
         mandate: json(row, "mandate")?,
         epoch: row.try_get("epoch")?,
         interruptions: row.try_get("interruptions")?,
+        stalled_by: row.try_get::<Option<i64>, _>("stalled_at")?.and(row.try_get("stalled_by")?),
         created_at: Time(row.try_get("created_at")?),
         updated_at: Time(row.try_get("updated_at")?),
     })

@@ -73,6 +73,19 @@ impl Db {
         spent(&query(totals!("task = $1")).bind(task.as_str()).fetch_one(self.conn()).await?)
     }
 
+    /// By these roles: on all tasks since then, and on one task ever.
+    pub async fn spent_in_roles(
+        &mut self,
+        [a, b]: [&str; 2],
+        task: &TaskId,
+        since: Time,
+    ) -> Result<(Spent, Spent)> {
+        let recent = query(totals!("role IN ($1, $2) AND at >= $3")).bind(a).bind(b).bind(since.0);
+        let recent = spent(&recent.fetch_one(self.conn()).await?)?;
+        let on_task = query(totals!("role IN ($1, $2) AND task = $3")).bind(a).bind(b).bind(task.as_str());
+        Ok((recent, spent(&on_task.fetch_one(self.conn()).await?)?))
+    }
+
     pub async fn spent_since(&mut self, since: Time) -> Result<Spent> {
         spent(&query(totals!("at >= $1")).bind(since.0).fetch_one(self.conn()).await?)
     }
