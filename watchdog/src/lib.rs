@@ -1,6 +1,9 @@
 //! Restarts the tasks of dead workers, and wakes those that have waited long enough.
 
+mod drift;
 mod liveness;
+mod progress;
+pub mod replay;
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +13,9 @@ use futures::{Stream, StreamExt};
 use protocol::{Heartbeat, Time};
 use store::{LeaseLost, Store};
 
+pub use crate::drift::{Drift, Suspicion};
 use crate::liveness::Liveness;
+pub use crate::progress::{Finding, Progress, Stall};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
