@@ -91,6 +91,7 @@ async fn drift_is_put_to_a_model_only_on_suspicion() {
             .cloned()
     };
     eventually("the note", noted).await;
+    model.asked(Role::Worker, 15).await;
 }
 
 #[tokio::test]
