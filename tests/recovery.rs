@@ -71,7 +71,7 @@ async fn the_watchdog_restarts_a_dead_workers_task_from_its_journal() {
 
     assert!(model.asked(Role::Worker, 4).await.starts_with("Interrupted by a restart"));
     assert_eq!(model.asked(Role::Worker, 5).await, "the command died too\n[exit 0]");
-    assert!(tomte.log().contains("its worker went silent"));
+    assert!(tomte.log().contains("it is dead; remedy: resume"));
     assert_eq!(repo.tomtes_branches(), [format!("tomte/{id}")]);
 }
 

@@ -122,6 +122,9 @@ pub struct Model {
 impl Model {
     pub async fn start() -> Self {
         let script = Arc::<Mutex<Script>>::default();
+        // Whether a short task outlives a suspicion of drift is a matter of timing.
+        let serves = text(json!({"reason": "It serves.", "drifting": false}));
+        script.lock().unwrap().otherwise.insert(Role::Drift, serves);
         Self {
             url: super::serve(
                 Router::new().route("/chat/completions", post(respond)).with_state(script.clone()),
