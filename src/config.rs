@@ -9,6 +9,8 @@ use git::Git;
 use protocol::{Budget, Secret};
 use serde::Deserialize;
 
+pub use crate::repo::Repo;
+
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -70,16 +72,6 @@ pub struct Limits {
     pub unprompted_tasks_per_day: usize,
     pub strangers_tasks_per_day: usize,
     pub unread_pull_requests: usize,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Repo {
-    pub name: String,
-    pub url: String,
-    pub branch: Option<String>,
-    pub setup: Option<String>,
-    pub test: String,
 }
 
 impl Default for Config {
@@ -176,22 +168,8 @@ impl Config {
         policies::people::check(&self.people)?;
         let mut names = std::collections::HashSet::new();
         for repo in &mut self.repos {
-            let valid =
-                !repo.name.is_empty() && repo.name.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
-            ensure!(valid, "the repository name {:?} may have only letters, digits and - _ . /", repo.name);
             ensure!(names.insert(repo.name.to_lowercase()), "two repositories are named {}", repo.name);
-            ensure!(!repo.test.trim().is_empty(), "{} needs a `test` command", repo.name);
-            repo.setup.take_if(|setup| setup.trim().is_empty());
-            // As in git, a colon before any slash makes it a URL.
-            if !repo.url.split('/').next().is_some_and(|start| start.contains(':')) {
-                repo.url = anchor(repo.url.as_ref()).to_string_lossy().into_owned();
-            }
-            let has_password = reqwest::Url::parse(&repo.url).is_ok_and(|url| url.password().is_some());
-            ensure!(
-                !has_password,
-                "the url of {} holds a password, which would show in logs; use [github] token_env or SSH",
-                repo.name
-            );
+            repo.anchor(&anchor)?;
         }
         Ok(self)
     }

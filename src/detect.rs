@@ -34,7 +34,14 @@ pub async fn repo(dir: &Path) -> Result<Repo> {
         .unwrap_or_default()
         .to_string_lossy()
         .replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "-");
-    Ok(Repo { name: folder, url: dir.to_string_lossy().into_owned(), branch: Some(branch), setup, test })
+    Ok(Repo {
+        name: folder,
+        url: dir.to_string_lossy().into_owned(),
+        branch: Some(branch),
+        setup,
+        test,
+        ..Repo::default()
+    })
 }
 
 #[derive(Default)]

@@ -6,7 +6,9 @@ mod config;
 mod data_dir;
 mod demo;
 mod detect;
+mod eval;
 mod logs;
+mod repo;
 mod service;
 
 use std::path::PathBuf;
@@ -55,6 +57,8 @@ enum Command {
     },
     /// Show each connector's health and last event; fails if one is failing, or a policy's file is broken
     Status,
+    /// List bugs that were reproduced but not fixed
+    Findings,
     /// List tasks
     Tasks,
     /// Look at one task, stop it or approve its change
@@ -77,6 +81,8 @@ enum Command {
     /// Try the watchdog's checks on recorded runs
     #[command(subcommand)]
     Watchdog(watchdog::Command),
+    /// Replay a repository's past bug fixes: share proved, share right, time and cost
+    Eval(eval::Args),
     /// Check a test and a fix, with no model and no configuration
     ///
     /// Exits 0 if proved, 1 if refused, and 2 if the sandbox or the unpatched suite cannot run.
@@ -126,12 +132,14 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Why(args) => why::run(&config().await?, args, json).await?,
         Command::Policies { command } => policies::run(&config().await?, command, json).await?,
         Command::Status => listings::status(&client().await?, json).await?,
+        Command::Findings => listings::findings(&client().await?, json).await?,
         Command::Tasks => listings::tasks(&client().await?, json).await?,
         Command::Approvals { command } => authority::approvals(&client().await?, command, json).await?,
         Command::People { command } => authority::people(&client().await?, command, json).await?,
         Command::Pause => pause::set(&client().await?, true).await?,
         Command::Resume => pause::set(&client().await?, false).await?,
         Command::Watchdog(command) => watchdog::run(command, json)?,
+        Command::Eval(args) => eval::run(&args, config, json).await?,
         Command::Task(command) => task::run(&client().await?, command, json).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -10,7 +10,7 @@ use bus::Bus;
 use connectors::{Connectors, Origin};
 use llm::Llm;
 use protocol::Secret;
-use runner::{Runner, Surroundings};
+use runner::Runner;
 use store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, secret};
 use crate::data_dir;
+use crate::repo::{self, Repo};
 
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -63,12 +64,7 @@ impl Service {
             url: repo.url.clone(),
             branch: repo.branch.clone(),
         });
-        let repos = config.repos.iter().map(|repo| protocol::Repo {
-            name: repo.name.clone(),
-            setup: repo.setup.clone(),
-            test: repo.test.clone(),
-        });
-        let repos: Vec<_> = repos.collect();
+        let repos: Vec<_> = config.repos.iter().map(Repo::described).collect();
 
         let connectors = Connectors {
             store: store.clone(),
@@ -211,16 +207,6 @@ async fn open_runner(config: &Config) -> Result<Option<Runner>> {
     if config.repos.is_empty() {
         return Ok(None);
     }
-    let checkouts =
-        config.repos.iter().map(|repo| Path::new(&repo.url).to_owned()).filter(|path| path.is_absolute());
-    let surroundings = Surroundings {
-        hidden: checkouts.chain([config.dir.clone(), config.data_dir.clone()]).collect(),
-        commands: config
-            .repos
-            .iter()
-            .flat_map(|repo| repo.setup.iter().chain([&repo.test]).cloned())
-            .collect(),
-        borrow_from: None,
-    };
+    let surroundings = repo::surroundings(&config.repos, [&config.dir, &config.data_dir])?;
     Runner::new(&config.data_dir.join("runner"), config.sandbox.clone(), surroundings).await.map(Some)
 }

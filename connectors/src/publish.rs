@@ -89,7 +89,7 @@ pub async fn conclude(
     match &result {
         Ok(_) if task.result.is_some() && task.state == State::Ended => {}
         Ok(published) => {
-            tx.conclude(id, Outcome::Proved, &change.title, Some(published.result(change))).await?;
+            tx.conclude(id, change.outcome(), &change.title, Some(published.result(change))).await?;
             if let Some(opened) = &published.opened {
                 let anchor = format!("{}:{}", Source::Github, opened.thread);
                 tx.set_bookmark(&pull_request_of(&task), &anchor).await?;

@@ -20,6 +20,7 @@ pub fn routes(store: Store, bus: Bus, token: Secret, hooks: Router, intake: Rout
     Router::new()
         .route("/api/v1/events", get(listings::events))
         .route("/api/v1/events/{key}", get(listings::event))
+        .route("/api/v1/findings", get(listings::findings))
         .route("/api/v1/notices", get(listings::notices))
         .route("/api/v1/tasks", get(listings::tasks))
         .route("/api/v1/tasks/{id}", get(listings::task))

@@ -84,9 +84,23 @@ pub async fn task(State(store): State<Store>, Path(id): Path<String>) -> Result<
     view["usage"] = json!(db.spent_by(&task.id).await?);
     view["approvals"] = db.rulings(&task.id).await?.into_iter().map(crate::authority::view).collect();
     view["interventions"] = json!(db.interventions(&task.id).await?);
+    view["finding"] = json!(db.finding(&task.id).await?);
     view["events"] = json!(db.events_of(&task.id).await?);
     view["notices"] = db.notices_of(&task.id).await?.iter().map(notice).collect();
     Ok(Json(view))
+}
+
+pub async fn findings(
+    State(store): State<Store>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Value>>, Problem> {
+    let findings = store.read().await?.findings(paging.after, paging.limit()).await?;
+    let row = |(seq, task, finding)| {
+        let mut view = json!(finding);
+        view["task"] = json!(task);
+        (seq, view)
+    };
+    Ok(paging.page(findings.into_iter().map(row).collect()))
 }
 
 pub async fn steps(State(store): State<Store>, Path(id): Path<String>) -> Result<Json<Page<Value>>, Problem> {

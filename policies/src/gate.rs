@@ -11,7 +11,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub const TOOLS: [&str; 7] = ["bash", "read", "write", "edit", "submit", "ask", "answer"];
+pub const INSTALL: &str = "install";
+pub const TOOLS: [&str; 8] = ["bash", "read", "write", "edit", INSTALL, "submit", "ask", "answer"];
 /// A guard in prose cannot read more, and what it has not read it cannot pass.
 const LONGEST_JUDGED: usize = 100_000;
 
@@ -67,8 +68,13 @@ struct Written {
 
 /// Why the mandate forbids a tool, if it does.
 pub fn by_mandate(mandate: &Mandate, tool: &str) -> Option<&'static str> {
-    (tool == "submit" && mandate.delivers == Deliverable::Answer)
-        .then_some("this task may answer, and change nothing")
+    match tool {
+        "submit" if mandate.delivers == Deliverable::Answer => {
+            Some("this task may answer, and change nothing")
+        }
+        INSTALL if mandate.is_unprompted() => Some("only a member's request may change dependencies"),
+        _ => None,
+    }
 }
 
 /// Fails only in an outage. A guard that cannot judge an action asks.
@@ -98,6 +104,9 @@ fn by_patterns<'a>(guards: &'a [Guard], action: &Action<'_>) -> (Decision, Vec<&
     let (mut in_prose, plain): (Vec<_>, Vec<_>) =
         guards.iter().filter(|guard| guard.covers(action)).partition(|guard| guard.prose.is_some());
     let mut decision = Decision::default();
+    if action.tool == INSTALL {
+        decision.add(Then::Ask, "the setup would run on changed dependencies, with the network");
+    }
     plain.iter().for_each(|guard| decision.add(guard.then, &guard.reason));
     let spared = !plain.is_empty() && decision.then == Then::Allow;
     in_prose.retain(|guard| !spared && guard.then > decision.then);

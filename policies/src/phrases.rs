@@ -61,8 +61,8 @@ impl Phrase {
             Self::AlreadyEnded => ("Task {task} had already ended.", "任务 {task} 已经结束了。"),
             Self::LeftAlone => ("I'll leave that alone.", "好的，这件事我不插手。"),
             Self::Held => (
-                "I have a proved change. It waits for a member to run `tomte task approve {task}`.",
-                "修改已通过验证，等待成员运行 `tomte task approve {task}`。",
+                "I have a change. It waits for an approver to run `tomte task approve {task}`.",
+                "修改已完成，等待审批人运行 `tomte task approve {task}`。",
             ),
             Self::NotForHere => (
                 "I have an answer, but it draws on things that not everyone here may see. A member can run `tomte task show {task}`.",
@@ -115,6 +115,12 @@ fn progress(task: &Task) -> (&'static str, &'static str) {
         (State::Queued, _) => ("queued", "排队中"),
         (State::Running, _) => ("at work", "处理中"),
         (State::Waiting, None) => ("waiting for an answer", "等待回答"),
+        (State::Blocked, _) => ("blocked, and needs the operator", "受阻，需要管理员处理"),
+        (_, Some(Outcome::GaveUp | Outcome::Failed)) if task.reproduced => (
+            "reproduced but not fixed; `tomte task show` has the test and the diagnosis",
+            "已复现但未修复；测试和诊断见 `tomte task show`",
+        ),
+        (_, Some(Outcome::Drafted)) => ("has an unproved draft", "有一份未经验证的草稿"),
         (_, Some(Outcome::Proved)) => ("has a proved change", "修改已通过验证"),
         (_, Some(Outcome::Merged)) => ("merged", "已合并"),
         (_, Some(Outcome::Closed)) => ("closed without a merge", "已关闭，未合并"),

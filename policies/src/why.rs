@@ -63,6 +63,7 @@ fn progress(task: &Task) -> String {
         (None, State::Running) => "is running",
         (None, State::Waiting) => "is waiting",
         (None, State::Blocked) => "is blocked",
+        (Some(Outcome::Drafted), _) => "has an unproved draft",
         (None, State::Ended) => "has ended",
     };
     let details =

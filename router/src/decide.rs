@@ -261,7 +261,8 @@ fn ids<'a>(tasks: &'a [&Task]) -> impl Iterator<Item = &'a str> {
 fn owns(task: &Task) -> bool {
     task.state != State::Ended
         || task.result.is_some()
-        || matches!(task.outcome, Some(Outcome::Proved | Outcome::Stopped))
+        || matches!(task.outcome, Some(Outcome::Proved | Outcome::Drafted | Outcome::Stopped))
+        || task.reproduced
 }
 
 pub fn claimed_in(claim: &Claim) -> String {
@@ -288,7 +289,7 @@ mod tests {
     }
 
     fn check(event: &Event, member: bool, subscriber: Option<&Task>, recent: &[Task]) -> String {
-        let repos = &[Repo { name: "acme/shop".into(), setup: None, test: String::new() }];
+        let repos = &[Repo { name: "acme/shop".into(), setup: None, suites: Vec::new() }];
         let limits = &Limits {
             budget: Budget::default(),
             unprompted_tasks_per_day: 4,

@@ -5,32 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use git::{Git, Stage};
 use protocol::text::clip;
-use protocol::workspace::{Applied, Apply, Base, Exit, Overview};
+use protocol::workspace::{Applied, Apply, Base, Exit, Overview, is_manifest};
 use protocol::{Failure, digest};
 
 use crate::Runner;
 use crate::folder::{self, Folder};
 use crate::sandbox::Purpose;
 
-const LOCK_FILES: [&str; 17] = [
-    "Cargo.toml",
-    "package.json",
-    "package-lock.json",
-    "pnpm-lock.yaml",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "Pipfile",
-    "go.mod",
-    "go.sum",
-    "pom.xml",
-    "build.gradle",
-    "build.gradle.kts",
-    "Gemfile",
-    "rust-toolchain.toml",
-    ".python-version",
-    ".nvmrc",
-];
 const SETUPS_KEPT: usize = 3;
 
 /// Runs inside the sandbox, like all git in a checkout. Times, not inodes, tell a copy's files apart.
@@ -155,11 +136,7 @@ fn setup_key(command: &str, listing: &str) -> String {
     let named: Vec<&str> = command.split_whitespace().map(|word| word.trim_start_matches("./")).collect();
     let matters = |entry: &&str| {
         let path = entry.split_once('\t').map_or("", |(_, path)| path);
-        let name = path.rsplit('/').next().unwrap_or(path);
-        LOCK_FILES.contains(&name)
-            || name.ends_with(".lock")
-            || path.contains("requirements")
-            || named.contains(&path)
+        is_manifest(path) || named.contains(&path)
     };
     digest(std::iter::once(command).chain(listing.split('\0').filter(matters)).collect::<Vec<_>>().join("\0"))
 }

@@ -42,7 +42,7 @@ impl Runner {
     }
 
     /// Finds the task's folder, or makes it and says so. The commit must be in the mirror.
-    pub(crate) async fn open(&self, Open { lease, base, patch, anew }: &Open) -> Result<bool, Failure> {
+    pub(crate) async fn open(&self, Open { lease, base, patch, anew, .. }: &Open) -> Result<bool, Failure> {
         let mirror = self.mirror(&base.repo).await.map_err(Failure::unavailable)?;
         let path = self.workspace_path(&lease.task);
         let missing = *anew || std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&base.commit);

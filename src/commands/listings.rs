@@ -75,6 +75,16 @@ pub async fn status(client: &Client, json: bool) -> Result<()> {
     Ok(())
 }
 
+pub async fn findings(client: &Client, json: bool) -> Result<()> {
+    let row = |[task, test, diagnosis]: [&str; 3]| {
+        format!("{task:<10}  {:<50}  {}", one_line(test, 50), one_line(diagnosis, 80))
+    };
+    table(client, "findings", json, row(["TASK", "FAILING TEST", "DIAGNOSIS"]), |finding| {
+        row([&finding["task"], &finding["reproductions"][0]["test"], &finding["diagnosis"]].map(text))
+    })
+    .await
+}
+
 pub fn state(task: &Value) -> &str {
     task["outcome"].as_str().unwrap_or(text(&task["state"]))
 }

@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use protocol::workspace::{Applied, Apply, Base, Trial, Tried};
-use protocol::{Failure, Proof, ProofKind};
+use protocol::{Failure, Proof, Suite};
 use runner::{Runner, Surroundings};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use worker::proof::{self, Bench, Error, Submission, Suite};
+use worker::proof::{self, Bench, Error, Ground, Submission, Terms};
 
 use super::{print, print_json};
 
@@ -86,8 +86,8 @@ async fn prove(args: &Args, scratch: &Path) -> Result<Proof, Error> {
     let (bench, base) = open(args, scratch).await.map_err(Failure::unavailable)?;
     let submission = Submission::from_patches(&bench, &base, &tests, &fix).await?;
     proof::prove(
-        &Suite { bench: &bench, base: &base, command: &args.suite },
-        ProofKind::Reproduce,
+        &Ground { bench: &bench, base: &base, suites: &[Suite::whole(&args.suite)], installed: &[] },
+        Terms::default(),
         &submission,
     )
     .await

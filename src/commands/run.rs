@@ -4,7 +4,7 @@ use policies::{Mode, Policy};
 use protocol::Counts;
 use protocol::sources::Fetch;
 use protocol::workspace::Base;
-use worker::proof::{Suite, try_suite};
+use worker::proof::{Ground, try_suites};
 
 use super::print;
 use crate::config::{Config, Repo};
@@ -53,7 +53,7 @@ fn summary(config: &Config, service: &Service, model: &llm::Settings, policies: 
     for repo in &config.repos {
         lines.push(format!("repository: {}", repo.name));
         lines.push(format!("setup:      {}", repo.setup.as_deref().unwrap_or("none")));
-        lines.push(format!("test:       {}", repo.test));
+        lines.extend(repo.described().suites.iter().map(|suite| format!("test:       {suite}")));
     }
     lines.extend(policies.iter().map(|policy| format!("policy:     {} ({})", policy.name, policy.mode)));
     if policies.iter().all(|policy| matches!(policy.mode, Mode::Off | Mode::Observe)) {
@@ -65,5 +65,5 @@ fn summary(config: &Config, service: &Service, model: &llm::Settings, policies: 
 async fn try_repo(bus: &Bus, repo: &Repo) -> Result<Counts> {
     let head = bus.call(&Fetch { repo: repo.name.clone() }).await?;
     let base = &Base { repo: repo.name.clone(), commit: head.commit, setup: repo.setup.clone() };
-    Ok(try_suite(&Suite { bench: bus, base, command: &repo.test }).await?)
+    Ok(try_suites(&Ground { bench: bus, base, suites: &repo.described().suites, installed: &[] }).await?)
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use protocol::text::{clip, one_line};
-use protocol::{Intervention, Proof};
+use protocol::{Finding, Intervention, Proof};
 use serde_json::{Value, json};
 
 use super::{listings, print, print_json, text};
@@ -109,6 +109,14 @@ fn show(task: &Value) -> Result<()> {
             format!("{label:<11} {} {}", one_line(what, 200), one_line(text(&notice["detail"]), 300))
                 .trim_end(),
         )?;
+    }
+    if let Some(Finding { base, patch, reproductions, diagnosis }) =
+        serde_json::from_value(task["finding"].clone())?
+    {
+        print(format!("\nReproduced on {base}, but not fixed.\n\n{diagnosis}\n\n{}", patch.trim_end()))?;
+        reproductions
+            .iter()
+            .try_for_each(|one| print(format!("\n{} fails so:\n{}", one.test, one.failure)))?;
     }
     show_change(task)
 }

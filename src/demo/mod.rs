@@ -39,9 +39,8 @@ pub async fn run(args: &Args, users_config: impl AsyncFn() -> Result<Config>) ->
     config.repos = vec![Repo {
         name: "acme/shop".into(),
         url: "shop".into(),
-        branch: None,
-        setup: None,
         test: "python3 -m unittest".into(),
+        ..Repo::default()
     }];
     if args.live {
         config.models = users_config().await?.models;

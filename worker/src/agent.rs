@@ -33,7 +33,9 @@ pub struct Agent<'a> {
     pub nudged: watch::Receiver<()>,
     /// The next call may already have run, before an interruption.
     pub resumed: bool,
-    pub last_step: Instant,
+    /// With the time worked until then.
+    pub last_step: (Instant, Duration),
+    pub test_jobs: Vec<u64>,
 }
 
 impl<'a> Agent<'a> {
@@ -65,7 +67,7 @@ impl<'a> Agent<'a> {
                 return self.end(&Ending::WaitsOn).await;
             }
             if let Some(ending) = self.heed().await?.or_else(|| self.reason_to_stop()) {
-                return self.end(&ending).await;
+                return self.finish(&ending).await;
             }
             // A tool call's own checkpoint would delay the model; this one runs while it thinks.
             let (workspace, step, unsaved) =
@@ -76,6 +78,14 @@ impl<'a> Agent<'a> {
             thought.and(saved)?;
             self.transcript.unsaved = false;
         }
+    }
+
+    /// Work that is cut short may still have reproduced its bug.
+    pub async fn finish(&mut self, ending: &Ending) -> Result<()> {
+        if let Ending::Failed(why, _) = ending {
+            self.keep_finding(&format!("No diagnosis: {why}")).await?;
+        }
+        self.end(ending).await
     }
 
     async fn think(&mut self) -> Result<()> {
@@ -131,6 +141,8 @@ impl<'a> Agent<'a> {
             pulse: self.pulse,
             lease: self.task.lease(),
             base: self.opening.base.clone(),
+            installed: self.transcript.installed.clone(),
+            doing: Doing::Acting,
         }
     }
 
@@ -184,8 +196,10 @@ impl<'a> Agent<'a> {
         {
             *text = masked;
         }
-        let took_ms = std::mem::replace(&mut self.last_step, Instant::now()).elapsed().as_millis() as u64;
-        let (progress, entry) = (step.is_progress(), Entry { step, took_ms });
+        let (since, worked) = std::mem::replace(&mut self.last_step, (Instant::now(), self.pulse.worked()));
+        let took_ms = since.elapsed().as_millis() as u64;
+        let free_ms = took_ms.saturating_sub((self.last_step.1 - worked).as_millis() as u64);
+        let (progress, entry) = (step.is_progress(), Entry { step, took_ms, free_ms });
         tx.append_step(&self.task.lease(), self.transcript.steps, &entry, progress, Time::now()).await?;
         self.transcript.add(entry);
         self.pulse.update(|beat| {

@@ -153,7 +153,8 @@ impl Agent<'_> {
             (Ending::Answered(text), None) => close(tx, task, Outcome::Answered, text).await,
             (Ending::GaveUp(reason), None) => close(tx, task, Outcome::GaveUp, reason).await,
             (Ending::Expired, Some(_)) => {
-                close(tx, task, Outcome::Proved, "nobody came back to its change").await
+                close(tx, task, task.outcome.unwrap_or(Outcome::Proved), "nobody came back to its change")
+                    .await
             }
             (Ending::Expired, None) => close(tx, task, Outcome::Failed, "its question got no answer").await,
             (Ending::Failed(reason, _), _) => close(tx, task, Outcome::Failed, reason).await,
@@ -186,6 +187,7 @@ impl Agent<'_> {
         events: &[Heard],
     ) -> Result<()> {
         let (task, now, tree) = (self.task, Time::now(), change.tree.clone());
+        let outcome = change.outcome();
         let origin = Listener::of(events.first().context("the task has no event")?);
         let occasion = format!("change at step {}", self.transcript.steps);
         let notice = Notice::new(
@@ -199,10 +201,10 @@ impl Agent<'_> {
         tx.insert_notice(&notice, if held { Delivery::Held } else { Delivery::Pending }, now).await?;
         let reason = if held { "waits for approval" } else { "not published yet" };
         if !self.opening.head.hosted {
-            return close(tx, task, Outcome::Proved, reason).await;
+            return close(tx, task, outcome, reason).await;
         }
-        tracing::info!(task = %task.id, "proved; {reason}");
-        tx.conclude(&task.id, Outcome::Proved, reason, None).await?;
+        tracing::info!(task = %task.id, "{outcome}; {reason}");
+        tx.conclude(&task.id, outcome, reason, None).await?;
         self.rest(tx, tree).await
     }
 

@@ -2,8 +2,8 @@
 
 use llm::{Picture, Reply, Tool};
 use protocol::sources::Head;
-use protocol::workspace::Base;
-use protocol::{Audience, Note, Proof};
+use protocol::workspace::{Base, Change};
+use protocol::{Audience, Note, Proof, Suite};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,6 +11,9 @@ pub struct Entry {
     #[serde(flatten)]
     pub step: Step,
     pub took_ms: u64,
+    /// How much of that went on tests and setups, which count against no budget.
+    #[serde(default)]
+    pub free_ms: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +43,10 @@ pub enum Step {
         hash: String,
     },
     Approved,
+    /// From here on, the setup is for these.
+    Installed {
+        manifests: Vec<Change>,
+    },
     Note(Note),
     /// A model's answer that the pending call needed, kept so that it is paid for once.
     Judged {
@@ -79,11 +86,20 @@ impl Step {
 pub struct Opening {
     pub head: Head,
     pub base: Base,
-    pub suite: String,
+    #[serde(alias = "suite", deserialize_with = "suites")]
+    pub suites: Vec<Suite>,
     pub system: String,
     pub tools: Vec<Tool>,
     pub conventions: String,
     pub brief: String,
+}
+
+/// A stored opening may have one command in place of the list.
+fn suites<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Suite>, D::Error> {
+    match serde_json::Value::deserialize(from)? {
+        serde_json::Value::String(test) => Ok(vec![Suite::whole(&test)]),
+        list => Vec::deserialize(list).map_err(serde::de::Error::custom),
+    }
 }
 
 /// What people said.

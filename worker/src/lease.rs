@@ -97,18 +97,20 @@ impl Worker {
             transcript,
             nudged,
             resumed,
-            last_step: Instant::now(),
+            last_step: (Instant::now(), Duration::ZERO),
+            test_jobs: Vec::new(),
         };
         if agent.transcript.steps == 0 {
             agent.record(Step::Opening(agent.opening.clone())).await?;
         }
         // The loop checks the time between steps; this ends a step that outlasts it.
-        if let Ok(result) = tokio::time::timeout(time_left, agent.run()).await {
-            return result;
+        tokio::select! {
+            result = agent.run() => return result,
+            () = pulse.has_worked(time_left) => {}
         }
         agent.transcript.time = Duration::MAX;
         let reason = agent.transcript.exceeds(&task.mandate.budget).unwrap_or_default();
-        agent.end(&Ending::Failed(reason, Phrase::OutOfBudget)).await
+        agent.finish(&Ending::Failed(reason, Phrase::OutOfBudget)).await
     }
 
     async fn show_life(&self, pulse: &Pulse) -> Result<()> {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
+use llm::Tool;
+use policies::gate;
 use protocol::secrets::mask;
 use protocol::sources::Fetch;
 use protocol::text::{clip, fenced, one_line};
@@ -26,19 +28,29 @@ pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
     Ok(Opening {
         brief: mask(&brief(&task.mandate, repo, &overview)).into_owned(),
         conventions: mask(&conventions(&overview, head.hosted)).into_owned(),
-        suite: repo.test.clone(),
+        suites: repo.suites.clone(),
         system: include_str!("prompts/worker.md").to_owned(),
-        tools: serde_json::from_str(include_str!("prompts/tools.json"))?,
+        tools: tools(&task.mandate, repo)?,
         head,
         base,
     })
+}
+
+/// Only those that its mandate lets it use.
+fn tools(mandate: &Mandate, repo: &Repo) -> Result<Vec<Tool>> {
+    let mut tools: Vec<Tool> = serde_json::from_str(include_str!("prompts/tools.json"))?;
+    tools.retain(|tool| {
+        gate::by_mandate(mandate, &tool.name).is_none()
+            && (tool.name != gate::INSTALL || repo.setup.is_some())
+    });
+    Ok(tools)
 }
 
 fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
     let mut brief = format!(
         "Repository: {}\nTest suite: {}\nFiles: {}\n",
         repo.name,
-        repo.test,
+        repo.suites.iter().map(ToString::to_string).collect::<Vec<_>>().join("\nTest suite: "),
         listing(&overview.files)
     );
     if let Some(agents_md) = &overview.agents_md {
@@ -50,7 +62,9 @@ fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
         .ok();
     }
     brief += &match &mandate.authority {
-        Authority::Member { .. } => "\nMandate: do what the request below asks.".to_owned(),
+        Authority::Member { .. } => {
+            format!("\n{}\nMandate: do what the request below asks.", include_str!("prompts/request.md"))
+        }
         Authority::Policy { instructions, .. } if mandate.delivers == Deliverable::Answer => {
             return format!(
                 "{brief}\nMandate: you overheard what follows. You may answer it, or give_up; you cannot ask or submit. {instructions}\n"
@@ -64,7 +78,7 @@ fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
     };
     brief
         + match mandate.proof {
-            ProofKind::Reproduce => "\n",
+            ProofKind::Reproduce | ProofKind::Unproved => "\n",
             ProofKind::Suite => " This task needs no failing test; the suite must still pass.\n",
             ProofKind::None => " This task may change only prose files, and needs no test.\n",
         }

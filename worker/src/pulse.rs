@@ -1,4 +1,4 @@
-//! The evidence that a task's heartbeats carry.
+//! What a worker is doing and for how long: the evidence that its heartbeats carry.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,40 +11,70 @@ pub const LONG: Duration = Duration::from_secs(6 * 3600);
 const MOST_MOVES: usize = 50;
 
 pub struct Pulse {
-    /// With the moment at which what it is doing should be over.
-    state: Mutex<(Heartbeat, Instant)>,
+    state: Mutex<State>,
     /// Rung for each move, which should not wait for the next beat.
     pub moved: Notify,
 }
 
+struct State {
+    beat: Heartbeat,
+    /// When what it is doing began, and when that should be over.
+    since: Instant,
+    due: Instant,
+    /// Before `since`.
+    worked: Duration,
+}
+
+impl State {
+    fn worked(&self) -> Duration {
+        let counts = matches!(self.beat.doing, Doing::Thinking | Doing::Acting);
+        self.worked + if counts { self.since.elapsed() } else { Duration::ZERO }
+    }
+}
+
 impl Pulse {
     pub fn new(lease: Lease) -> Self {
-        Self { state: Mutex::new((Heartbeat::new(lease), Instant::now() + LONG)), moved: Notify::new() }
+        let since = Instant::now();
+        let state = State { beat: Heartbeat::new(lease), since, due: since + LONG, worked: Duration::ZERO };
+        Self { state: Mutex::new(state), moved: Notify::new() }
     }
 
     pub fn doing(&self, doing: Doing, may_take: Duration) {
-        let mut state = self.state();
-        (state.0.doing, state.1) = (doing, Instant::now() + may_take);
+        let (mut state, now) = (self.state(), Instant::now());
+        state.worked = state.worked();
+        (state.beat.doing, state.since, state.due) = (doing, now, now + may_take);
     }
 
     /// Afterwards it is doing what it did before, with as much time left.
     pub async fn during<T>(&self, doing: Doing, may_take: Duration, work: impl Future<Output = T>) -> T {
-        let (before, left) = {
+        let (before, due) = {
             let state = self.state();
-            (state.0.doing, state.1.saturating_duration_since(Instant::now()))
+            (state.beat.doing, state.due)
         };
+        let left = due.saturating_duration_since(Instant::now());
         self.doing(doing, may_take);
         let done = work.await;
         self.doing(before, left);
         done
     }
 
+    /// Under this lease, without the time in tests and setups.
+    pub fn worked(&self) -> Duration {
+        self.state().worked()
+    }
+
+    pub async fn has_worked(&self, time: Duration) {
+        while let Some(left) = time.checked_sub(self.worked()) {
+            tokio::time::sleep(left.max(Heartbeat::EVERY / 10)).await;
+        }
+    }
+
     pub fn is_thinking(&self) -> bool {
-        self.state().0.doing == Doing::Thinking
+        self.state().beat.doing == Doing::Thinking
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Heartbeat)) {
-        change(&mut self.state().0);
+        change(&mut self.state().beat);
     }
 
     pub fn made(&self, step: u64, made: Move) {
@@ -53,11 +83,11 @@ impl Pulse {
     }
 
     pub fn beat(&self) -> Heartbeat {
-        let (beat, due) = &mut *self.state();
+        let State { beat, due, .. } = &mut *self.state();
         Heartbeat { moves: std::mem::take(&mut beat.moves), overdue: due.elapsed(), ..beat.clone() }
     }
 
-    fn state(&self) -> MutexGuard<'_, (Heartbeat, Instant)> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,6 +2,7 @@
 
 use llm::{Llm, Question, Role, object};
 use protocol::text::{clip, fenced};
+use protocol::workspace::Change;
 use protocol::{Proof, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -27,11 +28,11 @@ pub async fn review(
     llm: &Llm,
     task: &Task,
     heard: &str,
-    Description { title, cause }: &Description,
+    claims: &str,
     submission: &Submission,
     proof: &Proof,
 ) -> Result<Option<String>, llm::Error> {
-    let description = fenced(&clip(&format!("{title}\n\n{cause}"), 4000));
+    let description = fenced(&clip(claims, 5000));
     let text = format!(
         "# Messages\n{}\n# The agent's description\n{description}\n\n{}",
         clip(heard, 30_000),
@@ -74,9 +75,17 @@ pub async fn describe(
     llm.judge(Question { role: Role::Reviewer, task: Some(&task.id), system, text, schema }, check).await
 }
 
+/// These change only through an approved install, or in a draft that is held.
+fn is_lock_file(path: &str) -> bool {
+    [".lock", "package-lock.json", "pnpm-lock.yaml", "go.sum"].iter().any(|end| path.ends_with(end))
+        && crate::proof::is_configuration(path)
+}
+
 /// The diffs are whole: the proof has bounded their size, and a cut could hide anything.
 fn evidence(submission: &Submission, proof: &Proof) -> String {
-    let (tests, fix) = submission.diffs();
+    let written = |change: &&Change| !is_lock_file(&change.path);
+    let fix = submission.fix.iter().filter(written).cloned().collect();
+    let (tests, fix) = Submission { tests: submission.tests.clone(), fix }.diffs();
     let mut text = format!("# Tests\n{}\n\n# Fix\n{}\n\n# Results\n{proof}", fenced(&tests), fenced(&fix));
     for reproduction in proof.reproductions.iter().take(3) {
         text += &format!(

@@ -8,14 +8,15 @@ use policies::phrases::Phrase;
 use policies::privacy::{quotes, writes_marker};
 use protocol::secrets::{MARKER, mask};
 use protocol::sources::{Fetch, Head};
-use protocol::text::{clip, one_line};
+use protocol::text::{clip, list, one_line};
 use protocol::workspace::{Action, Applied, Apply, Base, Change, Trial, Tried};
-use protocol::{Blob, Doing, Failure, Proof, PullRequest, Time};
+use protocol::{Blob, Doing, Failure, Proof, ProofKind, PullRequest, Time};
 
 use crate::agent::Agent;
 use crate::ending::Ending;
 use crate::journal::{Mark, Step};
-use crate::proof::{self, Bench, Submission, Suite};
+use crate::offer::Offer;
+use crate::proof::{self, Bench, Ground, Submission, Terms};
 use crate::pulse::LONG;
 use crate::review::{self, Description};
 use crate::tools::Done;
@@ -26,6 +27,24 @@ struct Proved {
     patch: Blob,
     submission: Submission,
     proof: Proof,
+}
+
+impl Proved {
+    /// What it does that only an approver may allow.
+    fn liberties(&self) -> impl Iterator<Item = String> {
+        let configuration = self.submission.whole().into_iter().map(|change| change.path);
+        let configuration: Vec<_> = configuration
+            .filter(|path| self.proof.kind == ProofKind::Unproved && proof::is_configuration(path))
+            .collect();
+        let reasons = [
+            ("it changes existing tests", self.proof.amended.clone()),
+            ("it changes configuration", configuration),
+        ];
+        reasons
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(what, names)| format!("{what}: {}", list(&names)))
+    }
 }
 
 impl Bench for Bus {
@@ -39,11 +58,11 @@ impl Bench for Bus {
 }
 
 impl Agent<'_> {
-    pub async fn submit(&mut self, title: String, cause: String) -> Result<Done> {
-        if title.trim().is_empty() || cause.trim().is_empty() {
+    pub async fn submit(&mut self, offer: Offer) -> Result<Done> {
+        if offer.title.trim().is_empty() || offer.cause.trim().is_empty() {
             return Ok(Done::Result("Not run: give a title and a cause.".to_owned(), Some(Mark::Nonsense)));
         }
-        let error = match self.prove_and_review(Description { title, cause }).await {
+        let error = match self.prove_and_review(offer).await {
             Ok(change) => {
                 let held =
                     self.task.mandate.held || self.transcript.heard_stranger || !change.held_for.is_empty();
@@ -58,14 +77,30 @@ impl Agent<'_> {
         }
     }
 
+    pub fn ground<'a>(&'a self, base: &'a Base) -> Ground<'a, Bus> {
+        Ground {
+            bench: &self.worker.bus,
+            base,
+            suites: &self.opening.suites,
+            installed: &self.transcript.installed,
+        }
+    }
+
+    /// What the workspace really changes.
+    pub async fn changes(&self) -> Result<Vec<Change>> {
+        let patches = vec![self.workspace().checkpoint(self.transcript.steps).await?];
+        Ok(self.worker.bus.apply(Apply { base: self.opening.base.clone(), patches }).await?.changes.concat())
+    }
+
     /// A refusal is a [`proof::Error`].
-    async fn prove_and_review(&mut self, mut description: Description) -> Result<PullRequest> {
+    async fn prove_and_review(&mut self, offer: Offer) -> Result<PullRequest> {
+        let (terms, claims) = (offer.terms(&self.task.mandate).map_err(refused)?, offer.claims());
+        let mut description = Description { title: offer.title, cause: offer.cause };
         let (worker, task, base) = (self.worker, self.task, self.opening.base.clone());
         let patch = refusal(self.workspace().checkpoint(self.transcript.steps).await)?.map_err(refused)?;
-        let mut proved = self.prove(&base, &patch).await?;
+        let mut proved = self.prove(&base, &patch, terms).await?;
         let (asked, conventions) = (self.transcript.asked(), self.opening.conventions.clone());
-        let review =
-            review::review(&worker.llm, task, &asked, &description, &proved.submission, &proved.proof);
+        let review = review::review(&worker.llm, task, &asked, &claims, &proved.submission, &proved.proof);
         let reviewed = self.once(&format!("review of {}", proved.tree), review).await?;
         match reviewed {
             Ok(None) => {}
@@ -81,7 +116,7 @@ impl Agent<'_> {
         self.pulse.doing(Doing::Preparing, LONG);
         let head = worker.bus.call(&Fetch { repo: base.repo.clone() }).await?;
         if head.commit != base.commit {
-            proved = self.prove_on_moved(&head, &proved.patch).await?;
+            proved = self.prove_on_moved(&head, &proved.patch, terms).await?;
         }
         // The worker has read words that the repository's readers may not, so it must not write to them.
         let text = format!("{}\n{}", description.title, description.cause);
@@ -93,7 +128,8 @@ impl Agent<'_> {
             description = self.once(&format!("description of {}", proved.tree), describe).await??;
         }
         self.pulse.doing(Doing::Proving, LONG);
-        let held_for = self.held_for(proved.submission.whole(), &proved.proof, &head.audience).await?;
+        let mut held_for = self.held_for(proved.submission.whole(), &proved.proof, &head.audience).await?;
+        held_for.extend(proved.liberties());
         Ok(PullRequest {
             repo: base.repo,
             audience: head.audience,
@@ -110,7 +146,7 @@ impl Agent<'_> {
         })
     }
 
-    async fn prove(&mut self, base: &Base, patch: &Blob) -> Result<Proved> {
+    async fn prove(&mut self, base: &Base, patch: &Blob, terms: Terms) -> Result<Proved> {
         self.pulse.doing(Doing::Proving, LONG);
         let bus = &self.worker.bus;
         let applied = bus.apply(Apply { base: base.clone(), patches: vec![patch.clone()] }).await;
@@ -126,31 +162,36 @@ impl Agent<'_> {
             )));
         }
         let submission = Submission::split(changes.concat());
+        // The same tree on other terms is another claim.
+        let claim = format!("{tree} {terms:?}");
         if let Some((_, proof)) = self
             .transcript
             .proved
             .clone()
-            .filter(|(proved, proof)| *proved == tree && proof.base == base.commit)
+            .filter(|(proved, proof)| *proved == claim && proof.base == base.commit)
         {
             return Ok(Proved { tree, patch, submission, proof });
         }
-        let proof = proof::prove(
-            &Suite { bench: bus, base, command: &self.opening.suite },
-            self.task.mandate.proof,
-            &submission,
-        )
-        .await;
+        let proof = proof::prove(&self.ground(base), terms, &submission).await;
         let found = proof.as_ref().map_or_else(ToString::to_string, |proof| proof.with_fix.to_string());
         self.pulse.update(|beat| beat.tests = Some(one_line(&mask(&found), 200)));
-        let proof = masked(proof?);
-        self.record(Step::Proved { tree: tree.clone(), proof: proof.clone() }).await?;
+        let mut proof = masked(proof?);
+        if terms.amends && proof.amended.is_empty() {
+            proof.amended = submission.rewritten_tests();
+        }
+        let mut tx = self.worker.store.begin().await?;
+        self.append(&mut tx, Step::Proved { tree: claim, proof: proof.clone() }).await?;
+        if !proof.reproductions.is_empty() {
+            tx.mark_reproduced(&self.task.id).await?;
+        }
+        tx.commit().await?;
         Ok(Proved { tree, patch, submission, proof })
     }
 
     /// Once: a branch that moves again during this proof is not chased.
-    async fn prove_on_moved(&mut self, head: &Head, patch: &Blob) -> Result<Proved> {
+    async fn prove_on_moved(&mut self, head: &Head, patch: &Blob, terms: Terms) -> Result<Proved> {
         let base = Base { commit: head.commit.clone(), ..self.opening.base.clone() };
-        let why = match self.prove(&base, patch).await {
+        let why = match self.prove(&base, patch, terms).await {
             Err(error) if matches!(error.downcast_ref(), Some(proof::Error::Refused(_))) => error,
             proved => return proved,
         };
@@ -168,10 +209,15 @@ impl Agent<'_> {
 }
 
 /// The proof is shown in the pull request, with its commands and what the tests printed.
-fn masked(mut proof: Proof) -> Proof {
+pub fn masked(mut proof: Proof) -> Proof {
     let failures = proof.reproductions.iter_mut().flat_map(|one| [&mut one.test, &mut one.failure]);
     let commands = proof.setup.iter_mut().chain([&mut proof.suite]);
-    for text in failures.chain(commands).chain(&mut proof.still_failing).chain(&mut proof.flaky) {
+    for text in failures
+        .chain(commands)
+        .chain(&mut proof.still_failing)
+        .chain(&mut proof.flaky)
+        .chain(&mut proof.amended)
+    {
         *text = mask(text).into_owned();
     }
     proof

@@ -8,7 +8,7 @@ use llm::ToolCall;
 use policies::{attention, gate, phrases};
 use protocol::text::one_line;
 use protocol::workspace::{Action, CHECKOUT};
-use protocol::{Approval, Kind};
+use protocol::{Approval, Doing, Kind, Suite};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,7 +16,8 @@ use crate::agent::Agent;
 use crate::ending::Ending;
 use crate::gate::denied;
 use crate::journal::Mark;
-use crate::workspace::refusal;
+use crate::offer::Offer;
+use crate::workspace::{Workspace, refusal};
 
 /// How long a command keeps the model waiting, unless a message comes first.
 const FOREGROUND: Duration = Duration::from_secs(60);
@@ -35,10 +36,11 @@ enum Use {
     Read { path: String, from_line: Option<usize>, lines: Option<usize> },
     Write { path: String, content: String },
     Edit { path: String, old: String, new: String },
-    Submit { title: String, cause: String },
+    Install {},
+    Submit(Offer),
     Ask { question: String, options: Option<Vec<String>> },
     Answer { text: String },
-    GiveUp { reason: String },
+    GiveUp { reason: String, reproduced: Option<bool> },
 }
 
 pub enum Done {
@@ -61,9 +63,19 @@ impl Use {
                 options.iter().flatten().fold(question.clone(), |text, option| text + "\n" + option),
                 None,
             )),
-            Self::Wait { .. } | Self::Submit { .. } | Self::GiveUp { .. } => None,
+            Self::Wait { .. } | Self::Install {} | Self::Submit(_) | Self::GiveUp { .. } => None,
         }
     }
+}
+
+fn failed(why: String) -> Done {
+    Done::Result(format!("Error: {why}"), None)
+}
+
+fn runs_tests(command: &str, suites: &[Suite]) -> bool {
+    const RUNNERS: &str = "pytest unittest tox nextest vitest jest mvn gradle gradlew ./gradlew test --test";
+    command.split_whitespace().any(|word| RUNNERS.split(' ').any(|runner| runner == word))
+        || suites.iter().flat_map(Suite::commands).any(|own| command.contains(own))
 }
 
 /// One spelling for each path, so that a guard knows it.
@@ -130,8 +142,9 @@ impl Agent<'_> {
             }
             Use::Write { path, content } => Action::Write { path, content: content.into() },
             Use::Edit { path, old, new } => Action::Edit { path, old, new },
-            Use::Submit { title, cause } => {
-                return match self.submit(title, cause).await? {
+            Use::Install {} => return Ok(refusal(self.install().await)?.unwrap_or_else(failed)),
+            Use::Submit(offer) => {
+                return match self.submit(offer).await? {
                     Done::End(Ending::Proved { change, held }) => self.gate_change(change, held).await,
                     done => Ok(done),
                 };
@@ -151,19 +164,27 @@ impl Agent<'_> {
             Use::Answer { text } => {
                 return self.speak(Kind::Answer, text, Ending::Answered).await;
             }
-            Use::GiveUp { reason } => return Ok(Done::End(Ending::GaveUp(reason))),
+            Use::GiveUp { reason, reproduced } => {
+                if reproduced == Some(true) {
+                    self.keep_finding(&reason).await?;
+                }
+                return Ok(Done::End(Ending::GaveUp(reason)));
+            }
         };
-        Ok(refusal(self.act_and_wait(action).await)?
-            .unwrap_or_else(|why| Done::Result(format!("Error: {why}"), None)))
+        Ok(refusal(self.act_and_wait(action).await)?.unwrap_or_else(failed))
     }
 
-    async fn act_and_wait(&self, action: Action) -> Result<Done> {
+    async fn act_and_wait(&mut self, action: Action) -> Result<Done> {
         let (job, patience) = match action {
             Action::Start { job, .. } => (job, FOREGROUND),
             Action::Wait { job } => (job, WAIT),
             _ => (0, Duration::ZERO),
         };
-        let (workspace, started) = (self.workspace(), Instant::now());
+        if matches!(&action, Action::Start { command, .. } if runs_tests(command, &self.opening.suites)) {
+            self.test_jobs.push(job);
+        }
+        let doing = if self.test_jobs.contains(&job) { Doing::Testing } else { Doing::Acting };
+        let (workspace, started) = (Workspace { doing, ..self.workspace() }, Instant::now());
         let (mut acted, made) = workspace.act(action).await?;
         while acted.running && started.elapsed() < patience && !self.nudged.has_changed().unwrap_or(true) {
             (acted, _) = workspace.act(Action::Wait { job }).await?;

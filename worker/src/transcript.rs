@@ -1,12 +1,13 @@
 //! The conversation and the totals that follow from a task's steps.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use llm::{Message, ToolCall};
 use protocol::sources::Head;
 use protocol::text::{clip, fenced};
-use protocol::workspace::Base;
+use protocol::workspace::{Base, Change};
 use protocol::{Audience, Budget, Note, Proof};
 use serde_json::Value;
 
@@ -60,6 +61,7 @@ pub struct Transcript {
     /// The same, since the last checkpoint.
     pub unsaved: bool,
     pub rested_at: u64,
+    pub installed: Arc<[Change]>,
 }
 
 impl Transcript {
@@ -69,9 +71,9 @@ impl Transcript {
         transcript
     }
 
-    pub fn add(&mut self, Entry { step, took_ms }: Entry) {
+    pub fn add(&mut self, Entry { step, took_ms, free_ms }: Entry) {
         self.steps += 1;
-        self.time += Duration::from_millis(took_ms);
+        self.time += Duration::from_millis(took_ms.saturating_sub(free_ms));
         match step {
             Step::Opening(opening) => {
                 self.brief = opening.conventions + &opening.brief;
@@ -88,7 +90,9 @@ impl Transcript {
             Step::Compacted { summary, restart } => self.begin_anew(&summary, restart),
             Step::Proved { tree, proof } => self.proved = Some((tree, proof)),
             Step::Blinded => self.messages.retain(|message| !matches!(message, Message::Picture(_))),
-            Step::Moved { head, base } => (self.moved, self.touched) = (Some((head, base)), false),
+            Step::Moved { head, base } => {
+                (self.moved, self.touched, self.installed) = (Some((head, base)), false, Arc::default())
+            }
             Step::Rested { tree } => {
                 self.settled.append(&mut self.fresh);
                 self.pending.drain(..).for_each(|ToolCall { id, name, .. }| {
@@ -108,6 +112,7 @@ impl Transcript {
                 self.messages.extend(pictures.into_iter().map(Message::Picture));
             }
             Step::Awaits { hash } => self.approval = Some((hash, false)),
+            Step::Installed { manifests } => self.installed = manifests.into(),
             Step::Approved => self.approval.iter_mut().for_each(|(_, allowed)| *allowed = true),
             Step::Reminder { text } => {
                 self.nonsense += 1;

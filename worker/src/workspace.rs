@@ -1,9 +1,10 @@
 //! A task's workspace as its worker sees it: made on first use, checkpointed, and rebuilt if lost.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use protocol::workspace::{Act, Acted, Action, Base, Diff, Diffed, Open};
+use protocol::workspace::{Act, Acted, Action, Base, Change, Diff, Diffed, Open};
 use protocol::{Blob, Doing, Failure, Heard, Lease, Time, secrets};
 use store::Checkpoint;
 
@@ -18,13 +19,16 @@ pub struct Workspace<'a> {
     pub pulse: &'a Pulse,
     pub lease: Lease,
     pub base: Base,
+    pub installed: Arc<[Change]>,
+    /// What its actions count as.
+    pub doing: Doing,
 }
 
 impl Workspace<'_> {
     /// With whether the workspace had to be made first.
     pub async fn act(&self, action: Action) -> Result<(Acted, bool)> {
         let act = Act { lease: self.lease.clone(), base: self.base.clone(), action };
-        self.pulse.doing(Doing::Acting, Duration::ZERO);
+        self.pulse.doing(self.doing, Duration::ZERO);
         self.call(&act).await
     }
 
@@ -64,7 +68,13 @@ impl Workspace<'_> {
         let events = db.events_of(&self.lease.task).await?;
         drop(db);
         let patch = self.at(step).await?.map(|checkpoint| checkpoint.patch).unwrap_or_default();
-        let open = Open { lease: self.lease.clone(), base: self.base.clone(), patch, anew };
+        let open = Open {
+            lease: self.lease.clone(),
+            base: self.base.clone(),
+            patch,
+            installed: self.installed.to_vec(),
+            anew,
+        };
         let made = self.pulse.during(Doing::Preparing, LONG, self.worker.bus.call(&open)).await?;
         for heard in events.iter().filter(|heard| made && heard.fate.was_read()) {
             Box::pin(self.attach(heard)).await?;

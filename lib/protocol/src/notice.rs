@@ -175,6 +175,16 @@ pub struct PullRequest {
     pub at: Time,
 }
 
+impl PullRequest {
+    pub fn outcome(&self) -> crate::Outcome {
+        if self.proof.kind == crate::ProofKind::Unproved {
+            crate::Outcome::Drafted
+        } else {
+            crate::Outcome::Proved
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumString, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]

@@ -53,6 +53,8 @@ pub enum Doing {
     Preparing,
     Thinking,
     Acting,
+    /// Running tests that the model started.
+    Testing,
     Proving,
 }
 

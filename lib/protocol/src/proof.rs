@@ -12,6 +12,8 @@ pub enum ProofKind {
     Suite,
     /// For prose alone.
     None,
+    /// A draft of what cannot be tested. Only a request may end so.
+    Unproved,
 }
 
 /// Test results that Tomte measured itself.
@@ -29,6 +31,9 @@ pub struct Proof {
     pub still_failing: Vec<String>,
     /// Gave different results on the same code.
     pub flaky: Vec<String>,
+    /// Passed on the base, and pass now only because the change alters them.
+    #[serde(default)]
+    pub amended: Vec<String>,
 }
 
 /// A test that failed twice on the base and passed twice with the fix.
@@ -36,6 +41,17 @@ pub struct Proof {
 pub struct Reproduction {
     pub test: String,
     pub failure: String,
+}
+
+/// A bug that was reproduced but not fixed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub base: String,
+    /// Adds the tests that failed twice on the base.
+    pub patch: String,
+    pub reproductions: Vec<Reproduction>,
+    /// In the model's words.
+    pub diagnosis: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +70,9 @@ impl fmt::Display for Counts {
 impl fmt::Display for Proof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "base:          {}", self.base)?;
-        if self.kind == ProofKind::None {
+        if self.kind == ProofKind::Unproved {
+            return writeln!(f, "Unproved: no test shows that this change works.");
+        } else if self.kind == ProofKind::None {
             return writeln!(f, "Only prose changed, so no test was run.");
         }
         if let Some(setup) = &self.setup {
@@ -71,6 +89,7 @@ impl fmt::Display for Proof {
             ("reproduced by:", &reproductions),
             ("red before too:", &self.still_failing),
             ("flaky:", &self.flaky),
+            ("tests changed:", &self.amended),
         ] {
             if !tests.is_empty() {
                 writeln!(f, "{label:<14} {}", crate::text::list(tests))?;

@@ -22,6 +22,8 @@ pub struct Task {
     pub interruptions: i64,
     /// The outage or the budget that it waits for.
     pub stalled_by: Option<String>,
+    /// A test of its own has shown the bug.
+    pub reproduced: bool,
     pub created_at: Time,
     pub updated_at: Time,
 }
@@ -38,6 +40,7 @@ impl Task {
             mandate,
             epoch: 0,
             interruptions: 0,
+            reproduced: false,
             stalled_by: None,
             created_at: now,
             updated_at: now,
@@ -67,6 +70,8 @@ pub enum State {
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Proved,
+    /// It handed over a change that no test shows to work.
+    Drafted,
     /// Its pull request was merged.
     Merged,
     /// Its pull request was closed without a merge.
@@ -146,19 +151,4 @@ impl Default for Budget {
 pub struct Lease {
     pub task: TaskId,
     pub epoch: i64,
-}
-
-/// A repository, as the parts without its address and credentials know it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Repo {
-    pub name: String,
-    pub setup: Option<String>,
-    pub test: String,
-}
-
-impl Repo {
-    /// Hosts ignore case in names, so Tomte does too.
-    pub fn find<'a>(repos: &'a [Self], name: &str) -> Option<&'a Self> {
-        repos.iter().find(|repo| repo.name.eq_ignore_ascii_case(name))
-    }
 }

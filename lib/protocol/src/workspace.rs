@@ -9,6 +9,7 @@ use crate::{Blob, Lease};
 
 requests!("runner":
     Prepare -> Overview,
+    Install -> Vec<Change>,
     Open -> bool,
     Act -> Option<Acted>,
     Diff -> Option<Diffed>,
@@ -19,6 +20,26 @@ requests!("runner":
 
 /// Where every checkout appears inside a sandbox.
 pub const CHECKOUT: &str = "/tomte/repo";
+
+const MANIFESTS: [&str; 17] = [
+    "Cargo.toml",
+    "package.json",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "go.mod",
+    "go.sum",
+    "pom.xml",
+    "build.gradle",
+    "build.gradle.kts",
+    "Gemfile",
+    "rust-toolchain.toml",
+    ".python-version",
+    ".nvmrc",
+];
 
 /// A default-branch commit and its setup: what every sandbox starts from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +64,22 @@ pub struct Overview {
     pub pull_request_template: Option<String>,
 }
 
+/// Runs the setup, with the network, on the base with changed manifests that an approver has seen.
+/// The reply is those changes together with what the setup did to lock files: from then on, `installed`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Install {
+    pub base: Base,
+    pub manifests: Vec<Change>,
+}
+
+/// Whether a file says which dependencies a setup installs.
+pub fn is_manifest(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    MANIFESTS.contains(&name)
+        || name.ends_with(".lock")
+        || (path.contains("requirements") && (name.ends_with(".txt") || name.ends_with(".in")))
+}
+
 /// Takes a task's workspace from any earlier worker. The reply says whether it had to be made: from
 /// the base, with `patch` applied.
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,6 +87,8 @@ pub struct Open {
     pub lease: Lease,
     pub base: Base,
     pub patch: Blob,
+    /// The manifests that its setup is for, where they are not the base's.
+    pub installed: Vec<Change>,
     /// Even if it is there.
     pub anew: bool,
 }
@@ -148,6 +187,8 @@ pub struct Change {
 pub struct Trial {
     pub base: Base,
     pub changes: Vec<Change>,
+    /// As in [`Open`].
+    pub installed: Vec<Change>,
     pub suite: String,
     /// Tighter than the sandbox's own limit, where the suite's usual time is known.
     pub time_limit: Option<Duration>,

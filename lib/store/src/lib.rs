@@ -7,6 +7,7 @@ mod alerts;
 mod approvals;
 mod checkpoints;
 mod events;
+mod findings;
 mod notices;
 mod open;
 mod outbox;
@@ -17,6 +18,7 @@ mod retention;
 mod routing;
 mod sources;
 mod steps;
+mod suites;
 mod tasks;
 mod usage;
 
@@ -38,6 +40,7 @@ pub use notices::*;
 pub use policies::*;
 pub use retention::*;
 pub use routing::*;
+pub use suites::*;
 pub use tasks::LeaseLost;
 pub use usage::*;
 

@@ -20,6 +20,8 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("oversight", include_str!("../migrations/0006_oversight.sql")),
     ("spending", include_str!("../migrations/0007_spending.sql")),
     ("alerts", include_str!("../migrations/0008_alerts.sql")),
+    ("findings", include_str!("../migrations/0009_findings.sql")),
+    ("suites", include_str!("../migrations/0010_suites.sql")),
 ];
 
 struct Dialect {

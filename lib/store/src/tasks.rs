@@ -282,6 +282,7 @@ fn task(row: &AnyRow) -> Result<Task> {
         mandate: json(row, "mandate")?,
         epoch: row.try_get("epoch")?,
         interruptions: row.try_get("interruptions")?,
+        reproduced: row.try_get::<i64, _>("reproduced")? != 0,
         stalled_by: row.try_get::<Option<i64>, _>("stalled_at")?.and(row.try_get("stalled_by")?),
         created_at: Time(row.try_get("created_at")?),
         updated_at: Time(row.try_get("updated_at")?),

@@ -17,11 +17,24 @@ const RERUNS: usize = 2;
 const ORIGINAL: &str = "in their original form";
 
 /// Runs the unpatched suite once.
-pub async fn try_suite(suite: &Suite<'_, impl Bench>) -> Result<Counts, Error> {
+pub(super) async fn try_suite(suite: &Suite<'_, impl Bench>) -> Result<Counts, Error> {
     Ok(suite.on_base().await?.counts())
 }
 
-pub async fn measure(
+pub(super) async fn reproduce(
+    suite: &Suite<'_, impl Bench>,
+    submission: &Submission,
+) -> Result<Vec<Reproduction>, Error> {
+    let (base, with_tests) = suite.first_runs(&submission.tests).await?;
+    let failing = new_failures(&base, &with_tests, submission).map_err(Error::Refused)?;
+    let again = suite.run(&submission.tests, Some(time_limit(&base))).await?;
+    let steady = failing.into_iter().filter(|case| again.failed(&case.id));
+    Ok(steady
+        .map(|case| Reproduction { test: case.id, failure: clip(&case.detail, 2000).into_owned() })
+        .collect())
+}
+
+pub(super) async fn measure(
     suite: &Suite<'_, impl Bench>,
     submission: &Submission,
     mut proof: Proof,
@@ -79,6 +92,7 @@ impl<B: Bench> Suite<'_, B> {
         let trial = Trial {
             base: self.base.clone(),
             changes: changes.to_vec(),
+            installed: self.installed.iter().filter(|manifest| changes.contains(manifest)).cloned().collect(),
             suite: self.command.to_owned(),
             time_limit,
         };

@@ -11,10 +11,11 @@ mod source;
 mod submission;
 mod tricks;
 
-use protocol::workspace::{Applied, Apply, Base, Trial, Tried};
-use protocol::{Failure, Proof, ProofKind};
+use protocol::workspace::{Applied, Apply, Base, Change, Trial, Tried};
+use protocol::{Counts, Failure, Proof, ProofKind, Reproduction};
 
-pub use measure::try_suite;
+pub use paths::is_configuration;
+pub use scope::Terms;
 pub use submission::Submission;
 
 /// Where patches are applied and suites run: a runner across the bus, or one in this process.
@@ -44,24 +45,66 @@ impl From<Failure> for Error {
     }
 }
 
-/// A suite on a base.
-pub struct Suite<'a, B> {
+/// A repository's suites on a base.
+pub struct Ground<'a, B> {
     pub bench: &'a B,
     pub base: &'a Base,
-    pub command: &'a str,
+    pub suites: &'a [protocol::Suite],
+    /// Changed manifests that an approver has let the setup run on. They go with the fix.
+    pub installed: &'a [Change],
+}
+
+/// A suite on a base.
+struct Suite<'a, B> {
+    bench: &'a B,
+    base: &'a Base,
+    command: &'a str,
+    installed: &'a [Change],
+}
+
+impl<B> Ground<'_, B> {
+    fn suite(&self) -> Suite<'_, B> {
+        Suite { bench: self.bench, base: self.base, command: &self.suites[0].test, installed: self.installed }
+    }
 }
 
 pub async fn prove(
-    suite: &Suite<'_, impl Bench>,
-    kind: ProofKind,
+    ground: &Ground<'_, impl Bench>,
+    terms: Terms,
     submission: &Submission,
 ) -> Result<Proof, Error> {
-    scope::check(submission, kind, suite.command).map_err(Error::Refused)?;
-    let (base, setup) = (suite.base.commit.clone(), suite.base.setup.clone());
-    let proof = Proof { kind, base, setup, suite: suite.command.to_owned(), ..Proof::default() };
-    if kind == ProofKind::None {
-        return Ok(proof);
+    let commands = ground.suites.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    scope::check(submission, terms, ground.suites, ground.installed).map_err(Error::Refused)?;
+    let (base, setup) = (ground.base.commit.clone(), ground.base.setup.clone());
+    let proof = Proof { kind: terms.kind, base, setup, suite: commands, ..Proof::default() };
+    match terms.kind {
+        ProofKind::None => Ok(proof),
+        // A draft claims nothing, but may not break what can be tested.
+        ProofKind::Unproved => match measure::measure(&ground.suite(), submission, proof.clone()).await {
+            Ok(Proof { amended, .. }) => Ok(Proof { amended, ..proof }),
+            Err(Error::Unrunnable(_)) => Ok(proof),
+            Err(error) => Err(error),
+        },
+        ProofKind::Reproduce | ProofKind::Suite => {
+            tricks::check(submission).map_err(Error::Refused)?;
+            measure::measure(&ground.suite(), submission, proof).await
+        }
     }
-    tricks::check(submission).map_err(Error::Refused)?;
-    measure::measure(suite, submission, proof).await
+}
+
+/// The tests of `submission` that fail twice on the base. Its fix is not looked at.
+pub async fn reproduce(
+    ground: &Ground<'_, impl Bench>,
+    submission: &Submission,
+) -> Result<Vec<Reproduction>, Error> {
+    let submission = &Submission { tests: submission.tests.clone(), fix: Vec::new() };
+    scope::check_tests(submission, ground.suites)
+        .and_then(|()| tricks::check(submission))
+        .map_err(Error::Refused)?;
+    measure::reproduce(&ground.suite(), submission).await
+}
+
+/// Runs the unpatched suites once.
+pub async fn try_suites(ground: &Ground<'_, impl Bench>) -> Result<Counts, Error> {
+    measure::try_suite(&ground.suite()).await
 }

@@ -93,6 +93,21 @@ impl Submission {
         (diff(&self.tests, 5), diff(&self.fix, 20))
     }
 
+    /// The existing files that lose or change a line of a test.
+    pub fn rewritten_tests(&self) -> Vec<String> {
+        let loses =
+            |change: &&Change| source::unified(change, 0).lines().skip(2).any(|line| line.starts_with('-'));
+        let examples = |change: &&Change| {
+            !super::scope::keeps_examples(&change.path, &text(&change.before), &text(&change.after))
+        };
+        self.tests
+            .iter()
+            .filter(loses)
+            .chain(self.fix.iter().filter(examples))
+            .map(|change| change.path.clone())
+            .collect()
+    }
+
     pub(super) fn added_test_code(&self) -> String {
         self.tests.iter().filter(|change| paths::is_code(&change.path)).map(source::added_code).collect()
     }

@@ -87,6 +87,7 @@ impl Agent<'_> {
                 after: Some(clues.into()),
                 executable: false,
             }],
+            installed: Vec::new(),
             suite: format!("({search} -w HEAD --; {search} HEAD --) 2>/dev/null | head -c 500000"),
             time_limit: Some(SEARCH_TIME),
         };

@@ -1,0 +1,66 @@
+//! One `[[repos]]` table.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use protocol::Suite;
+use serde::Deserialize;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Repo {
+    pub name: String,
+    pub url: String,
+    pub branch: Option<String>,
+    pub setup: Option<String>,
+    /// For a repository with one suite.
+    #[serde(default)]
+    pub test: String,
+    #[serde(default)]
+    pub suites: Vec<Suite>,
+}
+
+impl Repo {
+    /// Makes its paths absolute, and checks what types cannot.
+    pub fn anchor(&mut self, anchor: &impl Fn(&Path) -> PathBuf) -> Result<()> {
+        let name = &self.name;
+        let valid = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+        ensure!(valid, "the repository name {name:?} may have only letters, digits and - _ . /");
+        ensure!(
+            self.test.trim().is_empty() != self.suites.is_empty(),
+            "{name} needs a `test` command or [[repos.suites]], and not both"
+        );
+        Suite::check(&self.suites).map_err(|why| anyhow!("{name}: {why}"))?;
+        self.setup.take_if(|setup| setup.trim().is_empty());
+        // As in git, a colon before any slash makes it a URL.
+        if !self.url.split('/').next().is_some_and(|start| start.contains(':')) {
+            self.url = anchor(self.url.as_ref()).to_string_lossy().into_owned();
+        }
+        let has_password = reqwest::Url::parse(&self.url).is_ok_and(|url| url.password().is_some());
+        ensure!(
+            !has_password,
+            "the url of {name} holds a password, which would show in logs; use [github] token_env or SSH"
+        );
+        Ok(())
+    }
+
+    /// As the router and the workers know it.
+    pub fn described(&self) -> protocol::Repo {
+        let suites =
+            if self.suites.is_empty() { vec![Suite::whole(&self.test)] } else { self.suites.clone() };
+        protocol::Repo { name: self.name.clone(), setup: self.setup.clone(), suites }
+    }
+}
+
+/// What the runner must know of the repositories. `hidden` is never shown to a sandbox.
+pub fn surroundings(repos: &[Repo], hidden: [&Path; 2]) -> Result<runner::Surroundings> {
+    let checkouts = repos.iter().map(|repo| Path::new(&repo.url)).filter(|path| path.is_absolute());
+    let commands = |repo: protocol::Repo| {
+        repo.suites.iter().flat_map(Suite::commands).chain(&repo.setup).cloned().collect::<Vec<_>>()
+    };
+    Ok(runner::Surroundings {
+        hidden: checkouts.chain(hidden).map(Path::to_owned).collect(),
+        commands: repos.iter().map(Repo::described).flat_map(commands).collect(),
+        borrow_from: None,
+    })
+}
