@@ -8,6 +8,7 @@ mod attachments;
 mod attention;
 mod authority;
 mod command_line;
+mod day;
 mod feishu;
 mod github;
 mod layout;
