@@ -159,7 +159,7 @@ crate::on_both_databases! {
             reports.push(office.post("general", author).await);
         }
         let mut tasks = office.finish(&[(&reports[0], "a"), (&reports[1], "b"), (&reports[2], "c")]).await;
-        office.sql("INSERT INTO accounts (account, person) VALUES ('web:dev', 'p'), ('feishu:ou_dev', 'p')".into()).await;
+        office.tomte.set("people = [{ name = 'p', accounts = ['web:dev', 'feishu:ou_dev'] }]");
         office.tomte.kill_and_start().await;
         tasks.extend(office.finish(&[(&office.report(GUESTS, "ou_dev").await, "d")]).await);
 

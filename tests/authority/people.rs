@@ -17,7 +17,7 @@ async fn only_an_approver_releases_a_strangers_fix() {
     let (model, repo, mut tomte) = setting().await;
     let github = GitHub::host(&mut tomte, &repo, false).await;
     model.then(Role::Filter, [matches(1, "mean")]).will_fix();
-    tomte.set(PEOPLE).start().await;
+    tomte.set(&PEOPLE.replace("github:", "web:")).start().await;
     github.open_issue(&tomte, 1, "passerby", "the mean is off").await;
     let (_, hash) = tomte.awaited().await;
 
@@ -28,8 +28,11 @@ async fn only_an_approver_releases_a_strangers_fix() {
     tomte.settle().await;
     assert!(repo.tomtes_branches().is_empty());
 
-    github.comment(&tomte, 1, "lead", &format!("approve {hash}")).await;
-    assert!(github.next_comment(1).await.contains("Approved."));
+    // On GitHub the answer would race the pull request.
+    tomte
+        .post("events", json!({"thread": "general", "author": "lead", "text": format!("approve {hash}")}))
+        .await;
+    assert_eq!(tomte.said("general", 1).await, ["Approved."]);
     github.next("pulls").await;
     assert_eq!(tomte.only_task().await["approvals"][0]["by"], "lead");
     tomte.settle().await;

@@ -26,7 +26,7 @@ async fn a_label_triggers_once(webhooks: bool) {
     github.label(&tomte, 7, "ui").await;
     github.label(&tomte, 7, "Bug").await;
     let labeled = events(2).await.remove(1);
-    assert_eq!([&labeled["labels"], &labeled["assignee"]], [&json!(["ui", "Bug"]), &json!("acme-bot")]);
+    assert_eq!(labeled["labels"], json!(["ui", "Bug"]));
     tomte.settle().await;
 
     github.label(&tomte, 7, "urgent").await;

@@ -3,7 +3,7 @@
 use super::{being_fixed, remark};
 use crate::main_job::setting;
 use crate::support::feishu::{self, Feishu};
-use crate::support::github::GitHub;
+use crate::support::github::{GitHub, deliver};
 use crate::support::model::{Role, hang, matches, no_match, route};
 
 crate::on_both_databases! {
@@ -79,4 +79,18 @@ async fn a_member_calls_a_task_off_in_passing_and_a_stranger_cannot() {
     feishu.say(feishu::GUESTS, feishu::MEMBER, "别修了，我来").await;
     assert_eq!(tomte.routed(3).await[2], "claimed");
     assert_eq!(tomte.tasks_column("outcome").await, ["stopped"]);
+}
+
+#[tokio::test]
+async fn an_issue_that_is_assigned_to_a_person_is_left_alone_and_one_assigned_to_tomte_is_not() {
+    let (model, repo, mut tomte) = setting().await;
+    let github = GitHub::host(&mut tomte, &repo, false).await;
+    model.always(Role::Filter, matches(1, "mean")).always(Role::Worker, hang());
+    tomte.start().await;
+    for (number, assignee, verdict) in [(1, "acme-bot", "started"), (2, "maintainer", "claimed")] {
+        let mut payload = github.issue_payload(number, "maintainer", "the mean is off");
+        payload["issue"]["assignee"] = serde_json::json!({"login": assignee});
+        deliver(&tomte, "issues", &payload.to_string()).await;
+        assert_eq!(tomte.routed(number as usize).await.pop().unwrap(), verdict);
+    }
 }

@@ -165,7 +165,7 @@ impl Reader<'_> {
             addressed,
             bot,
             labels: issue.labels(),
-            assignee: issue.assignee(),
+            assignee: issue.assignee().filter(|assignee| self.login != Some(assignee)),
             ..self.event(format!("{object}:{change}"), self.thread(issue), post.created_at)
         };
         complete::want_uploads(&mut event, uploads::of(post, self.site));
