@@ -5,7 +5,7 @@ use std::fmt::Write;
 use llm::{Llm, Question, Role, object};
 use policies::phrases;
 use protocol::text::{Language, clip, one_line};
-use protocol::{Audience, Event, Heard, State, Task};
+use protocol::{Audience, Deliverable, Event, Heard, State, Task};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -89,7 +89,9 @@ fn line(row: &Row) -> String {
         true => json!(row.excerpt).to_string(),
         false => format!("{}, reported as {}", json!(task.title), json!(row.excerpt)),
     };
-    format!("{} {} {state}{result}{from}: {words}\n", row.id, task.mandate.repo)
+    let answers =
+        if task.mandate.delivers == Deliverable::Answer { ", may answer but change nothing" } else { "" };
+    format!("{} {} {state}{result}{answers}{from}: {words}\n", row.id, task.mandate.repo)
 }
 
 fn check_all(mut answer: Answer, event: &Event, options: &Options) -> Result<Vec<Choice>, String> {

@@ -154,7 +154,9 @@ impl Report<'_> {
         let stopped = tx.stop(id, &format!("stopped by {}", self.first().event.author), now).await?;
         if stopped {
             let notices = attention::after_stop(&task, &tx.events_of(id).await?);
-            let answered = |notice: &Notice| request && notice.lane() == asker.address.thread_key();
+            // A "stop" with no mention gets no answer of its own.
+            let answered =
+                |notice: &Notice| request && asker.asked && notice.lane() == asker.address.thread_key();
             for notice in notices.iter().filter(|notice| !answered(notice)) {
                 tx.insert_notice(notice, Delivery::Pending, now).await?;
             }

@@ -135,7 +135,8 @@ impl Situation<'_> {
         } else if repos.is_empty() {
             return no_repository();
         }
-        let tasks = self.tasks(owns);
+        // A task that may only answer would leave the bug unfixed.
+        let tasks = self.tasks(|task| owns(task) && !(fixes && task.mandate.delivers == Deliverable::Answer));
         let concerned =
             |claim: &&Claim| fixes && claim.heard.event.repo.as_ref().is_none_or(|repo| self.concerns(repo));
         let claims: Vec<&Claim> = table.claims.iter().filter(concerned).collect();
@@ -337,6 +338,13 @@ mod tests {
             check(&report(), true, Some(&task("a", Audience::Public, Some(Outcome::Proved))), &[]),
             "attach"
         );
+    }
+
+    #[test]
+    fn a_bug_is_never_given_to_a_task_that_may_only_answer() {
+        let mut tasks = ["question", "bug"].map(|title| task(title, Audience::Public, None));
+        tasks[0].mandate.delivers = Deliverable::Answer;
+        assert_eq!(check(&report(), true, None, &tasks), r#"ask about ["bug"]"#);
     }
 
     #[test]

@@ -20,9 +20,11 @@ use llm::{Llm, Role};
 use policies::orders::Order;
 use policies::phrases::Phrase;
 use policies::{Mode, Policy};
-use protocol::{Deliverable, Delivery, Fate, Heard, Listener, Queue, Repo, Stage, Task, Time, Verdict, Work};
+use protocol::{
+    Deliverable, Delivery, Fate, Heard, Listener, Queue, Repo, Stage, State, Task, Time, Verdict, Work,
+};
 use store::{Db, Store};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Notify, Semaphore};
 
 use crate::catalog::{Catalog, Clues, claim_id};
 use crate::commit::Report;
@@ -38,6 +40,7 @@ const IN_HAND: usize = 256;
 const REQUESTS_AT_ONCE: usize = 8;
 /// Requests take turns, which saves asking twice, but one that is slow holds up the others only this long.
 const LONGEST_TURN: Duration = Duration::from_secs(2);
+const ORDERS_WAIT: Duration = Duration::from_secs(1);
 const WHILE_CROWDED: Duration = Duration::from_secs(3);
 
 pub struct Router {
@@ -93,15 +96,57 @@ impl Router {
         let mut again = false;
         loop {
             let events = self.store.read().await?.next_in_lane(thread, *lane).await?;
-            if events.first().is_none_or(|first| first.due_at > Time::now()) {
-                return Ok(());
+            let Some(first) = events.first() else { return Ok(()) };
+            if first.due_at > Time::now() {
+                return self.let_orders_pass(desk, *lane, first).await;
             }
-            again = match self.route(desk, *lane, &events, again).await? {
+            again = match self.route_beside_orders(desk, *lane, &events, again).await? {
                 Next::Nothing => false,
                 Next::DecideAgain => true,
                 Next::Wait => return self.look_again(thread, Time::now() + WHILE_CROWDED).await,
             };
         }
+    }
+
+    /// Neither side is cancelled, since either may be in a transaction.
+    async fn route_beside_orders(
+        &self,
+        desk: &Desk,
+        lane: Queue,
+        events: &[Heard],
+        again: bool,
+    ) -> Result<Next> {
+        let routed = Notify::new();
+        let routing = async {
+            let next = self.route(desk, lane, events, again).await;
+            routed.notify_one();
+            next
+        };
+        let passing = async {
+            while tokio::time::timeout(ORDERS_WAIT, routed.notified()).await.is_err() {
+                self.let_orders_pass(desk, lane, &events[0]).await?;
+            }
+            Ok(())
+        };
+        let (next, passed) = tokio::join!(routing, passing);
+        passed.and(next)
+    }
+
+    /// An order needs no model, so it does not wait behind a request that does.
+    async fn let_orders_pass(&self, desk: &Desk, lane: Queue, first: &Heard) -> Result<()> {
+        if lane != Queue::Route {
+            return Ok(());
+        }
+        let behind = self.store.read().await?.requests_behind(first).await?;
+        for heard in behind.into_iter().filter(|heard| heard.due_at <= Time::now()) {
+            let Some(order) = Order::of(&heard.event, true) else { continue };
+            let subscribers = self.store.read().await?.subscribers(heard.event.follows().as_slice()).await?;
+            // With no task there, "stop" is about the request before it.
+            if order != Order::Stop || subscribers.values().any(|task| task.state != State::Ended) {
+                self.route(desk, lane, &[heard], false).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn route(&self, desk: &Desk, lane: Queue, events: &[Heard], again: bool) -> Result<Next> {

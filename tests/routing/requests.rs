@@ -95,3 +95,23 @@ async fn one_slow_request_holds_up_no_other_chat() {
     tomte.post("events", json!({"thread": "other", "author": "dev", "text": "hi", "addressed": true})).await;
     assert_eq!(tomte.said("other", 1).await, ["Hello."]);
 }
+
+#[tokio::test]
+async fn an_order_passes_a_request_that_waits_for_the_model_and_whoever_asked_hears_of_the_stop() {
+    for stuck in [hang(), Answer::Status(503, "600")] {
+        let (model, _repo, mut tomte) = setting().await;
+        model.always(Role::Worker, hang()).then(Role::Router, [route("start", "", "Fix mean")]);
+        model.always(Role::Router, stuck);
+        tomte.start().await;
+        let request = tomte.ask("fix the mean").await;
+        tomte.ask("a hard one").await;
+        model.asked(Role::Router, 2).await;
+
+        tomte.reply("general", &request, "stop").await;
+        tomte.ask("approve 0123456789abcdef").await;
+        assert_eq!(
+            tomte.said("general", 3).await,
+            ["On it (task ID).", "Task ID is stopped.", "Only an approver can decide that."]
+        );
+    }
+}

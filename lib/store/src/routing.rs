@@ -142,6 +142,16 @@ impl Db {
         events::all(select.bind(report).fetch_all(self.conn()).await?)
     }
 
+    /// The next requests and orders that wait behind one in its thread.
+    pub async fn requests_behind(&mut self, first: &Heard) -> Result<Vec<Heard>> {
+        let select = query(
+            "SELECT * FROM events WHERE stage = 'router' AND thread = $1 AND seq > $2
+             AND policy IS NULL AND verdict IS NULL ORDER BY seq LIMIT 200",
+        );
+        let thread = text(&first.event.address().thread_key());
+        events::all(select.bind(thread).bind(first.seq).fetch_all(self.conn()).await?)
+    }
+
     /// Every later task has a higher sequence number.
     pub async fn last_task(&mut self) -> Result<i64> {
         Ok(query_scalar("SELECT COALESCE(MAX(seq), 0) FROM tasks").fetch_one(self.conn()).await?)
