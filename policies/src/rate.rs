@@ -5,6 +5,7 @@ use std::time::Duration;
 use protocol::Time;
 use serde::Deserialize;
 
+const REFUSAL: &str = "its policy's rate of";
 const SPANS: [(&str, u64); 4] = [("minute", 60), ("hour", 3600), ("day", 86_400), ("week", 7 * 86_400)];
 
 /// The default has no limit.
@@ -24,7 +25,12 @@ impl Rate {
     pub fn exceeded(&self, starts: impl Iterator<Item = Time>, now: Time) -> Option<String> {
         let Limit { most, unit, span } = self.0?;
         let started = starts.filter(|&start| now.since(start) < span).count();
-        (started >= most).then(|| format!("its policy's rate of {most}/{unit} is reached"))
+        (started >= most).then(|| format!("{REFUSAL} {most}/{unit} is reached"))
+    }
+
+    /// Whether a rate gave this reason.
+    pub fn refused(reason: &str) -> bool {
+        reason.starts_with(REFUSAL)
     }
 }
 

@@ -9,7 +9,7 @@ use protocol::{Event, Fate, Heard, Source, Stage, Time, Verdict};
 use serde::Serialize;
 
 use crate::model_filter::Filter;
-use crate::{Policy, batching, rule_filter};
+use crate::{Policy, Rate, batching, rule_filter};
 
 /// All of them are held in memory.
 pub const MOST_EVENTS: usize = 200_000;
@@ -83,12 +83,24 @@ fn is_for_the_filters(Heard { event, fate, .. }: &Heard) -> bool {
 /// Gives each report that would go to the router its verdict under its policy's rate.
 fn conclude(policies: &[Policy], events: Vec<Heard>, mut fates: HashMap<i64, Fate>) -> Replay {
     let (mut refusals, mut starts) = (HashMap::new(), HashMap::<&str, Vec<Time>>::new());
-    for Heard { seq, event, .. } in &events {
+    for Heard { seq, event, fate: earlier, .. } in &events {
         let Some(fate) = fates.get_mut(seq) else { continue };
         let Some(policy) = policies.iter().find(|policy| Some(&policy.name) == fate.policy.as_ref()) else {
             continue;
         };
+        // A claim keeps the policy that it also matched.
+        if fate.verdict == Some(Verdict::Claimed) {
+            continue;
+        }
         let routed = fate.stage == Stage::Router;
+        // What had an owner started nothing, and drew on no rate.
+        let owned =
+            matches!(earlier.verdict, Some(Verdict::Delivered | Verdict::Duplicate | Verdict::Claimed));
+        if routed && owned && earlier.policy == fate.policy {
+            fate.verdict = earlier.verdict;
+            refusals.entry((&policy.name, fate.report.unwrap_or(*seq))).or_insert(None);
+            continue;
+        }
         let refusal = refusals.entry((&policy.name, fate.report.unwrap_or(*seq))).or_insert_with(|| {
             let starts = starts.entry(&policy.name).or_default();
             let refusal = policy.rate.exceeded(starts.iter().copied(), event.at);
@@ -134,7 +146,11 @@ fn row(fate: Option<Fate>, Heard { event, fate: earlier, .. }: Heard) -> Row {
 
 /// What the router once made of a match is no difference, since the router is not asked again.
 fn differs(earlier: &Fate, now: &Fate) -> bool {
-    let routed_alike = now.verdict == Some(Verdict::Started) && earlier.verdict != Some(Verdict::Observed);
+    let held_by_policy = match earlier.verdict {
+        Some(Verdict::Refused) => Rate::refused(&earlier.reason),
+        verdict => verdict == Some(Verdict::Observed),
+    };
+    let routed_alike = now.verdict == Some(Verdict::Started) && !held_by_policy;
     earlier.verdict.is_some()
         && (earlier.policy != now.policy || !(routed_alike || earlier.verdict == now.verdict))
 }

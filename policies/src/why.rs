@@ -9,10 +9,13 @@ pub fn explain(heard: &Heard, task: Option<&Task>) -> Vec<String> {
     let said = (!event.text.is_empty()).then(|| {
         format!("{} wrote in {}: {}", one_line(&event.author, 60), event.thread, one_line(&event.text, 200))
     });
+    let (quote, ground) = quote_and_ground(fate);
     let matched = fate.policy.as_ref().map(|policy| match fate.verdict {
         // There the reason has taken the quote's place.
-        Some(Verdict::Refused | Verdict::Claimed) => format!("It matched the policy {policy}."),
-        _ => format!("It matched the policy {policy}, on the words \"{}\".", fate.reason),
+        Some(Verdict::Refused | Verdict::Claimed | Verdict::Ignored) => {
+            format!("It matched the policy {policy}.")
+        }
+        _ => format!("It matched the policy {policy}, on the words \"{quote}\"."),
     });
     let delayed = (heard.failures > 0).then(|| {
         let next = jiff::Timestamp::from(heard.due_at);
@@ -21,14 +24,27 @@ pub fn explain(heard: &Heard, task: Option<&Task>) -> Vec<String> {
             heard.failures
         )
     });
-    [said, matched, Some(verdict(fate)), delayed, task.map(progress)].into_iter().flatten().collect()
+    [said, matched, Some(verdict(fate, ground)), delayed, task.map(progress)].into_iter().flatten().collect()
 }
 
-fn verdict(fate: &Fate) -> String {
+/// A match's reason is its quote, to which the router adds, in brackets, why it chose a task.
+fn quote_and_ground(fate: &Fate) -> (&str, &str) {
+    let reason = fate.reason.as_str();
+    match (&fate.policy, fate.verdict) {
+        (None, _) => ("", reason.trim_end_matches('.')),
+        (_, Some(Verdict::Ignored)) => ("", reason),
+        (_, Some(Verdict::Delivered | Verdict::Duplicate)) => {
+            reason.strip_suffix(')').and_then(|both| both.rsplit_once(" (")).unwrap_or((reason, ""))
+        }
+        _ => (reason, ""),
+    }
+}
+
+fn verdict(fate: &Fate, ground: &str) -> String {
     let reason = fate.reason.trim_end_matches('.');
-    let ground =
-        if fate.policy.is_some() || reason.is_empty() { String::new() } else { format!(" ({reason})") };
-    match (fate.verdict, fate.stage) {
+    let ground = if ground.is_empty() { String::new() } else { format!(" ({ground})") };
+    // What the filter proposes to the router is no verdict yet.
+    match (fate.verdict.filter(|_| fate.stage != Stage::Router), fate.stage) {
         (None, Stage::Complete) => {
             "It waits for its files or logs to be fetched, or its pictures to be read.".into()
         }

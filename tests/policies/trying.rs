@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{matching, rows};
 use crate::main_job::setting;
-use crate::support::column;
-use crate::support::model::{Answer, Role, give_up, matches, no_match, route, text};
+use crate::support::model::{Answer, Role, give_up, hang, matches, no_match, route, text};
 use crate::support::repo::write;
+use crate::support::{column, eventually};
 
 #[tokio::test]
 async fn examples_run_through_both_filters_with_no_service_and_a_miss_fails() {
@@ -158,4 +158,38 @@ async fn a_wrong_verdict_becomes_one_example_whatever_its_text() {
     let id = column(&tomte.list("events").await, "id").remove(0);
     tomte.config.remove("policies_dir");
     assert!(tomte.cli_failing(&["why", &id, "--wrong"]).await.contains("set `policies_dir"));
+}
+
+#[tokio::test]
+async fn a_replay_counts_no_duplicate_against_a_rate_and_shows_what_a_higher_one_lets_start() {
+    let (model, _repo, mut tomte) = setting().await;
+    model.always(Role::Filter, matches(1, "crashes")).always(Role::Worker, hang());
+    tomte.policy("mode: act\nrate: 1/day").start().await;
+    let report = async |chat: &str| {
+        let id = tomte
+            .post("events", json!({"id": chat, "thread": chat, "author": "dev", "text": "it crashes"}))
+            .await;
+        eventually("a verdict", async || {
+            tomte.get(&format!("events/web:{id}")).await["verdict"].as_str().map(drop)
+        })
+        .await
+    };
+    report("first").await;
+    let task = tomte.only_task().await;
+    model.then(Role::Router, [route("attach", task["id"].as_str().unwrap(), ""), route("start", "", "")]);
+    report("same").await;
+    report("other").await;
+    assert!(tomte.cli(&["why", "same"]).await.contains(
+        "on the words \"crashes\".\nIt went to a task that already existed (the router's model found it the same)."
+    ));
+
+    for (rate, last, changed) in [(1, "refused", false), (2, "started", true)] {
+        tomte.policy(&format!("mode: act\nrate: {rate}/day"));
+        let replayed = rows(&tomte.cli(&["policies", "replay", "--json"]).await);
+        assert_eq!(column(&replayed, "verdict"), ["started", "delivered", last]);
+        assert_eq!(
+            replayed.iter().map(|row| row["changed"] == true).collect::<Vec<_>>(),
+            [false, false, changed]
+        );
+    }
 }
