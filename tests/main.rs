@@ -11,6 +11,7 @@ mod authority;
 mod budgets;
 mod command_line;
 mod crashes;
+mod day;
 mod deliverables;
 mod environments;
 mod eval;

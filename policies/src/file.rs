@@ -88,6 +88,7 @@ impl Policy {
             bots,
             rate,
         } = front;
+        ensure!(proof != ProofKind::Unproved, "`proof` must be reproduce, suite or none");
         Ok(Self {
             name: name.to_owned(),
             version: protocol::digest(lines.join("\n").trim())[..12].to_owned(),

@@ -88,19 +88,14 @@ impl Filter {
         if self.policies.is_empty() {
             return Ok(vec![Fate::done(Verdict::Ignored, "no policy is on"); batch.len()]);
         }
-        let mut text = render(context, batch);
+        let (mut system, mut text) = (self.system.clone(), render(context, batch));
         if !open.is_empty() {
             text += "\nTomte's open tasks here:\n";
             text.extend(open.iter().map(|task| format!("{} {}\n", task.id, json!(task.title))));
-            text += include_str!("model_filter_tasks.md");
+            system += include_str!("model_filter_tasks.md");
         }
-        let question = Question {
-            role: Role::Filter,
-            task: None,
-            system: &self.system,
-            text,
-            schema: self.schema(open),
-        };
+        let question =
+            Question { role: Role::Filter, task: None, system: &system, text, schema: self.schema(open) };
         match llm.judge(question, |answer| self.fates(open, batch, answer)).await {
             Err(outage @ llm::Error::Outage { .. }) => Err(outage),
             Err(error) => Ok(vec![Fate::done(Verdict::Unavailable, error.to_string()); batch.len()]),
@@ -239,7 +234,11 @@ fn render(context: &[Heard], batch: &[Heard]) -> String {
     if let Some(first) = batch.first() {
         writeln!(text, "Heard in {} {}:", first.event.source, quoted(&first.event.place, 200)).ok();
     }
-    for heard in context.iter().filter(|heard| !heard.event.text.is_empty()) {
+    // A message that became several tasks is stored once for each.
+    let once = context
+        .chunk_by(|a, b| a.event.id == b.event.id && a.event.text == b.event.text)
+        .map(|copies| &copies[0]);
+    for heard in once.filter(|heard| !heard.event.text.is_empty()) {
         writeln!(text, "- {}: {}", one_line(&heard.event.author, 40), quoted(&heard.event.text, 300)).ok();
     }
     let mut thread = None;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use llm::{Llm, Question, Role, object};
 use policies::phrases;
 use protocol::text::{Language, clip, one_line};
-use protocol::{Audience, Event, Heard, State, Task};
+use protocol::{Audience, Deliverable, Event, Heard, State, Task};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -25,8 +25,8 @@ struct Answer {
 
 /// One choice for each request that the message holds; never none.
 pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Vec<Choice>, llm::Error> {
-    let text = json!({"type": "string"});
-    let action = json!({"type": "string", "enum": actions(&options.errand)});
+    let (text, (actions, rules)) = (json!({"type": "string"}), actions(&options.errand));
+    let action = json!({"type": "string", "enum": actions});
     let mut fields = json!({"action": action, "repo": text, "task": text, "text": text});
     if options.errand == Errand::Request {
         fields["also"] = json!({"type": "array", "items": object(fields.clone())});
@@ -34,18 +34,21 @@ pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Ve
     let question = Question {
         role: Role::Router,
         task: None,
-        system: include_str!("prompt.md"),
+        system: &[include_str!("prompt.md"), rules].concat(),
         text: render(report, options),
         schema: object(fields),
     };
     llm.judge(question, |answer| check_all(answer, &report[0].event, options)).await
 }
 
-fn actions(errand: &Errand) -> &'static [&'static str] {
+/// With the words that explain them.
+fn actions(errand: &Errand) -> (&'static [&'static str], &'static str) {
     match errand {
-        Errand::Request => &["start", "attach", "stop", "leave", "status", "reply"],
-        Errand::Claim(_) => &["stop", "leave"],
-        Errand::Report(_) | Errand::Remark(_) => &["start", "attach"],
+        Errand::Request => {
+            (&["start", "attach", "stop", "leave", "status", "reply"], include_str!("request.md"))
+        }
+        Errand::Claim(_) => (&["stop", "leave"], include_str!("claim.md")),
+        Errand::Report(_) | Errand::Remark(_) => (&["start", "attach"], include_str!("report.md")),
     }
 }
 
@@ -56,10 +59,7 @@ fn render(report: &[Heard], options: &Options) -> String {
         text += "(none)\n";
     }
     let event = &report[0].event;
-    let how = match &options.errand {
-        Errand::Request => "addressed to Tomte".to_owned(),
-        errand => format!("overheard ({})", actions(errand).join(" or ")),
-    };
+    let how = if options.errand == Errand::Request { "addressed to Tomte" } else { "overheard" };
     writeln!(text, "\nIn {}, {how}:", json!(one_line(&event.thread, 200))).ok();
     if let Some(opening) = &event.opening {
         writeln!(text, "The thread began: {}", json!(clip(&opening.text, 1500))).ok();
@@ -73,7 +73,7 @@ fn render(report: &[Heard], options: &Options) -> String {
 fn line(row: &Row) -> String {
     let from = match (row.same_thread, row.same_place) {
         (true, _) => ", from this thread",
-        (_, true) => ", from this place",
+        (_, true) => ", from this chat or repository",
         _ => "",
     };
     let Some(task) = &row.task else {
@@ -89,7 +89,9 @@ fn line(row: &Row) -> String {
         true => json!(row.excerpt).to_string(),
         false => format!("{}, reported as {}", json!(task.title), json!(row.excerpt)),
     };
-    format!("{} {} {state}{result}{from}: {words}\n", row.id, task.mandate.repo)
+    let answers =
+        if task.mandate.delivers == Deliverable::Answer { ", may answer but change nothing" } else { "" };
+    format!("{} {} {state}{result}{answers}{from}: {words}\n", row.id, task.mandate.repo)
 }
 
 fn check_all(mut answer: Answer, event: &Event, options: &Options) -> Result<Vec<Choice>, String> {
@@ -126,7 +128,7 @@ fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, Str
     let task = || -> Result<&Task, String> {
         row.and_then(|row| row.task.as_ref()).ok_or_else(|| format!("no task {id:?} is listed"))
     };
-    let action = Some(answer.action.as_str()).filter(|action| actions(&options.errand).contains(action));
+    let action = Some(answer.action.as_str()).filter(|action| actions(&options.errand).0.contains(action));
     match action.unwrap_or_default() {
         "start" => {
             let only = options.repos.first().filter(|_| options.repos.len() == 1 && repo.is_empty());

@@ -7,6 +7,7 @@ mod jobs;
 mod process;
 mod sandbox;
 mod serve;
+mod shims;
 mod toolchains;
 mod trial;
 mod workspaces;

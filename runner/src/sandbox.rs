@@ -1,7 +1,6 @@
 //! What a command can see: bubblewrap's arguments.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -115,7 +114,7 @@ impl Sandbox {
             fixed,
             path: std::env::join_paths(&toolchains.path)?,
             hosts: etc.join("hosts"),
-            shims: write_shims(&dir.join("shims"))?,
+            shims: crate::shims::write(&dir.join("shims"))?,
             borrowed: surroundings.borrow_from.as_deref().map(borrow).unwrap_or_default(),
             settings,
         })
@@ -264,16 +263,6 @@ fn borrow(checkout: &Path) -> Args {
         }
     }
     args
-}
-
-fn write_shims(dir: &Path) -> Result<PathBuf> {
-    std::fs::create_dir_all(dir.join("site"))?;
-    std::fs::write(dir.join("site/sitecustomize.py"), include_str!("shims/sitecustomize.py"))?;
-    for name in ["with", "cargo", "go", "node", "python", "python3", "pytest"] {
-        std::fs::write(dir.join(name), include_str!("shims/shim.sh"))?;
-        std::fs::set_permissions(dir.join(name), std::fs::Permissions::from_mode(0o755))?;
-    }
-    Ok(dir.to_owned())
 }
 
 #[derive(Default)]
