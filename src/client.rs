@@ -47,7 +47,11 @@ impl Client {
     }
 
     pub async fn get(&self, path: &[&str]) -> Result<Value> {
-        self.request(Method::GET, path, &[], None).await
+        self.get_with(path, &[]).await
+    }
+
+    pub async fn get_with(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
+        self.request(Method::GET, path, query, None).await
     }
 
     pub async fn post(&self, path: &[&str], query: &[(&str, &str)], body: Option<&Value>) -> Result<Value> {

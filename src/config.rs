@@ -1,12 +1,13 @@
 //! `tomte.toml`.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use git::Git;
-use protocol::{Budget, Secret};
+use protocol::{Budget, Money, Secret};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -66,7 +67,12 @@ pub struct Listening {
 pub struct Limits {
     pub task: Budget,
     pub tasks_at_once: usize,
-    pub tokens_per_day: u64,
+    tokens_per_day: u64,
+    money_per_day: Option<Money>,
+    percent_for_requests: u8,
+    tokens_per_policy_per_day: Option<u64>,
+    money_per_policy_per_day: Option<Money>,
+    pub policies: BTreeMap<String, llm::PolicyLimits>,
     pub unprompted_tasks_per_day: usize,
     pub strangers_tasks_per_day: usize,
     pub unread_pull_requests: usize,
@@ -124,9 +130,29 @@ impl Default for Limits {
             task: Budget::default(),
             tasks_at_once: 8,
             tokens_per_day: 20_000_000,
+            money_per_day: None,
+            percent_for_requests: 20,
+            tokens_per_policy_per_day: None,
+            money_per_policy_per_day: None,
+            policies: BTreeMap::new(),
             unprompted_tasks_per_day: 20,
             strangers_tasks_per_day: 3,
             unread_pull_requests: 3,
+        }
+    }
+}
+
+impl Limits {
+    pub fn daily(&self) -> llm::Limits {
+        llm::Limits {
+            tokens_per_day: self.tokens_per_day,
+            money_per_day: self.money_per_day,
+            percent_for_requests: self.percent_for_requests,
+            each_policy: llm::PolicyLimits {
+                tokens_per_day: self.tokens_per_policy_per_day,
+                money_per_day: self.money_per_policy_per_day,
+            },
+            policies: self.policies.clone(),
         }
     }
 }
@@ -173,6 +199,8 @@ impl Config {
             self.limits.tasks_at_once > 0 && self.limits.tasks_at_once <= 1000,
             "limits.tasks_at_once must be from 1 to 1000"
         );
+        ensure!(self.limits.percent_for_requests <= 100, "limits.percent_for_requests must be from 0 to 100");
+        self.retention.check()?;
         policies::people::check(&self.people)?;
         let mut names = std::collections::HashSet::new();
         for repo in &mut self.repos {
@@ -196,9 +224,17 @@ impl Config {
         Ok(self)
     }
 
-    /// As [`Self::model`], but `vision` has a model only if one is named for it.
-    pub fn optional_model(&self, role: llm::Role) -> Result<Option<(llm::Settings, Option<Secret>)>> {
-        (role != llm::Role::Vision || self.models.vision.is_some()).then(|| self.model(role)).transpose()
+    /// A role's model and then its fallback. `vision` has none unless one is named for it.
+    pub fn models_of(&self, role: llm::Role) -> Result<Vec<(llm::Settings, Option<Secret>)>> {
+        if role == llm::Role::Vision && self.models.vision.is_none() {
+            return Ok(Vec::new());
+        }
+        let first = self.model(role)?;
+        let second = first.0.fallback.clone().map(|fallback| self.with_key(*fallback)).transpose()?;
+        if let Some((second, _)) = &second {
+            ensure!(second.fallback.is_none(), "model {} is a fallback, and cannot have one", second.name);
+        }
+        Ok([first].into_iter().chain(second).collect())
     }
 
     pub fn model(&self, role: llm::Role) -> Result<(llm::Settings, Option<Secret>)> {
@@ -220,6 +256,21 @@ impl Config {
             let keys = llm::Settings::key_variables().collect::<Vec<_>>().join(", ");
             bail!("no model: set one of {keys}, or add [models.default] to tomte.toml");
         };
+        self.with_key(settings)
+    }
+
+    /// Checks the settings too.
+    fn with_key(&self, settings: llm::Settings) -> Result<(llm::Settings, Option<Secret>)> {
+        let name = &settings.name;
+        match settings.price {
+            None if self.limits.daily().counts_money() || self.limits.task.money.is_some() => {
+                bail!("[limits] has a money limit, so model {name} needs a `price`")
+            }
+            Some(price) if settings.protocol == llm::Protocol::Anthropic && price.cache_write.is_none() => {
+                bail!("the price of model {name} needs `cache_write`, which this protocol bills apart")
+            }
+            _ => {}
+        }
         let is_http =
             reqwest::Url::parse(&settings.base_url).is_ok_and(|url| url.scheme().starts_with("http"));
         ensure!(is_http, "the base_url of model {} must start with https:// or http://", settings.name);

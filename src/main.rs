@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::client::Client;
-use crate::commands::{authority, listings, pause, policies, prove, run, say, task, watchdog, why};
+use crate::commands::{authority, listings, pause, policies, prove, run, say, spending, task, watchdog, why};
 use crate::config::Config;
 
 /// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
@@ -55,6 +55,8 @@ enum Command {
     },
     /// Show each connector's health and last event; fails if one is failing, or a policy's file is broken
     Status,
+    /// Show what the models used and cost, and what is left of today's limits
+    Spending(spending::Args),
     /// List tasks
     Tasks,
     /// Look at one task, stop it or approve its change
@@ -126,6 +128,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Why(args) => why::run(&config().await?, args, json).await?,
         Command::Policies { command } => policies::run(&config().await?, command, json).await?,
         Command::Status => listings::status(&client().await?, json).await?,
+        Command::Spending(args) => spending::run(&config().await?, args, json).await?,
         Command::Tasks => listings::tasks(&client().await?, json).await?,
         Command::Approvals { command } => authority::approvals(&client().await?, command, json).await?,
         Command::People { command } => authority::people(&client().await?, command, json).await?,

@@ -53,8 +53,11 @@ impl Service {
         let mut tx = store.begin().await?;
         tx.list_people(&config.people).await?;
         tx.commit().await?;
-        let llm =
-            Llm::new(store.clone(), config.limits.tokens_per_day, |role| config.optional_model(role)).await?;
+        let llm = Llm::new(store.clone(), config.limits.daily(), |role| config.models_of(role))?;
+        let is_policy = |name: &String| policies.get().iter().any(|policy| policy.name == *name);
+        for name in config.limits.policies.keys().filter(|name| !is_policy(name)) {
+            tracing::warn!("[limits.policies] names {name:?}, but there is no such policy");
+        }
 
         let (shutdown, mut draining, mut others) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
         let limits = &config.limits;
@@ -130,7 +133,8 @@ impl Service {
         );
 
         let address = listener.local_addr()?;
-        let routes = dashboard::routes(store.clone(), bus.clone(), token.clone(), routes.hooks, routes.api);
+        let api = routes.api.merge(dashboard::spending(store.clone(), limits.daily()));
+        let routes = dashboard::routes(store.clone(), bus.clone(), token.clone(), routes.hooks, api);
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let http = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         draining.spawn(async { drop(http.await) });
@@ -173,7 +177,7 @@ impl Service {
 
 /// What can be wrong in the configuration, before anything is made.
 fn check(config: &Config) -> Result<()> {
-    llm::Role::ALL.into_iter().try_for_each(|role| config.optional_model(role).map(drop))?;
+    llm::Role::ALL.into_iter().try_for_each(|role| config.models_of(role).map(drop))?;
     for repo in config.repos.iter().filter(|repo| Path::new(&repo.url).is_absolute()) {
         let is_repository = [".git", "HEAD"].iter().any(|mark| Path::new(&repo.url).join(mark).exists());
         ensure!(is_repository, "the url of {} is {}, which is not a git repository", repo.name, repo.url);

@@ -30,7 +30,7 @@ crate::on_both_databases! {
         assert_eq!(repo.git(&["status", "--short", "--branch"]), "## main\n M calc.py");
         assert!(model.asked(Role::Worker, 1).await.contains("Keep functions tiny."));
         assert!(model.asked(Role::Reviewer, 1).await.contains("AssertionError: 1 != 1.5"));
-        assert_eq!(tomte.only_task().await["usage"], json!({"calls": 4, "input": 400, "cached": 0, "output": 40}));
+        assert_eq!(tomte.only_task().await["usage"], json!({"calls": 4, "input": 400, "cached": 0, "output": 40, "cost": null}));
     }
 
     async fn a_second_report_joins_the_first_ones_task(database) {

@@ -15,15 +15,15 @@ use crate::support::{behind_tls, serve};
 
 const START: &str = r#"{"action":"start","repo":"acme/calc","task":"","text":"Look"}"#;
 
-struct Seen {
+pub struct Seen {
     path: String,
     headers: HeaderMap,
-    body: Value,
+    pub body: Value,
     at: Instant,
 }
 
 /// Answers with `responses` in turn, and keeps what it was sent.
-async fn provider(responses: Vec<Response>) -> (String, Arc<Mutex<Vec<Seen>>>) {
+pub async fn provider(responses: Vec<Response>) -> (String, Arc<Mutex<Vec<Seen>>>) {
     let (responses, seen) = (Arc::new(Mutex::new(responses.into_iter())), Arc::<Mutex<Vec<Seen>>>::default());
     let log = seen.clone();
     let respond = async move |uri: Uri, headers: HeaderMap, Json(body): Json<Value>| {
@@ -82,9 +82,13 @@ async fn chat_completions() {
     )];
     let streams =
         [chat(&[json!({"content": START})], "stop"), chat(&read, "tool_calls"), chat(&answer, "tool_calls")];
-    let [router, _, last] =
-        converse("openai", "m", streams, json!({"calls": 2, "input": 200, "cached": 120, "output": 14}))
-            .await;
+    let [router, _, last] = converse(
+        "openai",
+        "m",
+        streams,
+        json!({"calls": 2, "input": 200, "cached": 120, "output": 14, "cost": null}),
+    )
+    .await;
 
     assert_eq!(
         (router.path.as_str(), router.headers["authorization"].to_str().unwrap()),
@@ -130,7 +134,7 @@ async fn responses() {
         "openai-responses",
         "m",
         streams,
-        json!({"calls": 2, "input": 200, "cached": 120, "output": 14}),
+        json!({"calls": 2, "input": 200, "cached": 120, "output": 14, "cost": null}),
     )
     .await;
 
@@ -176,7 +180,7 @@ async fn anthropic() {
         "anthropic",
         "m",
         [start, read, answer],
-        json!({"calls": 2, "input": 200, "cached": 120, "output": 14}),
+        json!({"calls": 2, "input": 200, "cached": 120, "output": 14, "cost": null}),
     )
     .await;
 
@@ -220,9 +224,13 @@ async fn gemini() {
     ]);
     let answer = stream(&[json!({"functionCall": {"name": "answer", "args": {"text": "Tiny functions."}}})]);
     let streams = [start, stream(std::slice::from_ref(&read)), answer];
-    let [router, _, last] =
-        converse("gemini", "m", streams, json!({"calls": 2, "input": 200, "cached": 120, "output": 14}))
-            .await;
+    let [router, _, last] = converse(
+        "gemini",
+        "m",
+        streams,
+        json!({"calls": 2, "input": 200, "cached": 120, "output": 14, "cost": null}),
+    )
+    .await;
 
     assert_eq!(router.path, "/v1/models/m:streamGenerateContent?alt=sse");
     assert_eq!(router.headers["x-goog-api-key"], "model-key");
@@ -289,11 +297,10 @@ async fn retries_honour_retry_after_and_every_attempt_is_metered() {
     let broken_off = events(&[json!({"choices": [{"delta": {"content": "{\"matches\":[]}"}}]})]);
     let (seen, tomte) = filter(vec![busy, broken_off, no_match()], 1, |_, _| {}).await;
     assert!(seen[1].at - seen[0].at >= Duration::from_millis(1990));
-    let store = store::Store::open_file(&tomte.dir.join(".tomte/tomte.db")).await.unwrap();
-    let spent = store.read().await.unwrap().spent_since(protocol::Time(0)).await.unwrap();
+    let input = 100 + seen[1].body.to_string().len() / 4;
     assert_eq!(
-        (spent.calls, spent.input, spent.output),
-        (3, 100 + seen[1].body.to_string().len() as u64 / 4, 7)
+        tomte.get("spending").await["total"],
+        json!({"calls": 3, "input": input, "cached": 60, "output": 7, "cost": null})
     );
 }
 

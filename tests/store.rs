@@ -182,8 +182,8 @@ crate::on_both_databases! {
         for task in [Some(id.clone()), None] {
             tx.record_usage(&Usage { task, input: 3 << 30, cached: 2, output: 1, ..Usage::default() }, NOW).await.unwrap();
         }
-        assert_eq!(tx.spent_by(&id).await.unwrap(), Spent { calls: 1, input: 3 << 30, cached: 2, output: 1 });
-        assert_eq!(tx.spent_since(NOW).await.unwrap(), Spent { calls: 2, input: 6 << 30, cached: 4, output: 2 });
+        assert_eq!(tx.spent_by(&id).await.unwrap(), Spent { calls: 1, input: 3 << 30, cached: 2, output: 1, unpriced_calls: 1, ..Spent::default() });
+        assert_eq!(tx.spending(NOW, NOW).await.unwrap()[0].spent, Spent { calls: 2, input: 6 << 30, cached: 4, output: 2, unpriced_calls: 2, ..Spent::default() });
     }
 
     async fn a_newer_database_is_refused(database) {

@@ -4,6 +4,7 @@ mod access;
 mod authority;
 mod listings;
 mod problem;
+mod spending;
 mod steering;
 
 use axum::extract::State;
@@ -13,6 +14,8 @@ use axum::{Router, middleware};
 use bus::Bus;
 use protocol::Secret;
 use store::Store;
+
+pub use spending::routes as spending;
 
 /// The whole HTTP surface. `hooks` authenticate their own callers; `intake` is put behind the token.
 pub fn routes(store: Store, bus: Bus, token: Secret, hooks: Router, intake: Router) -> Router {

@@ -9,6 +9,7 @@ pub mod prove;
 mod replay;
 pub mod run;
 pub mod say;
+pub mod spending;
 pub mod task;
 pub mod watchdog;
 pub mod why;

@@ -18,12 +18,11 @@ pub fn has_record(config: &Config) -> bool {
 }
 
 /// For what calls the model, which is always metered.
-pub async fn metered(config: &Config) -> Result<(Store, llm::Llm)> {
-    let filter = config.model(llm::Role::Filter)?;
+pub async fn metered(config: &Config) -> Result<llm::Llm> {
+    let filter = config.models_of(llm::Role::Filter)?;
     if !has_record(config) {
         data_dir::claim(&config.data_dir)?;
     }
-    let store = open_store(config).await?;
-    let model = |role| Ok((role == llm::Role::Filter).then(|| filter.clone()));
-    Ok((store.clone(), llm::Llm::new(store, config.limits.tokens_per_day, model).await?))
+    let models = |role| Ok(if role == llm::Role::Filter { filter.clone() } else { Vec::new() });
+    llm::Llm::new(open_store(config).await?, config.limits.daily(), models)
 }

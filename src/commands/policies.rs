@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use policies::folder::{self, Standing};
 use policies::{Policy, trial};
-use protocol::Time;
 use protocol::text::{list, one_line};
 use serde_json::{Value, json};
-use store::Store;
 
 use super::listings::minute;
-use super::{offline, print, print_json, replay, text};
+use super::{offline, print, print_json, replay, spending, text};
 use crate::client::{Client, NotRunning};
 use crate::config::Config;
 
@@ -48,12 +46,14 @@ pub fn repos(config: &Config) -> Vec<String> {
     config.repos.iter().map(|repo| repo.name.clone()).collect()
 }
 
-pub async fn cost(store: &Store, since: Time) -> Result<String> {
-    let spent = store.read().await?.spent_on_filter_since(since).await?;
-    Ok(format!(
-        "{} calls, {} tokens in ({} cached), {} out",
-        spent.calls, spent.input, spent.cached, spent.output
-    ))
+/// This command's own, whatever the service spends meanwhile.
+pub fn cost(llm: &llm::Llm) -> String {
+    let llm::Tally { spent, request_bytes } = llm.tally();
+    let store::Spent { calls, input, cached, output, .. } = spent;
+    let cost = spending::cost(&json!(spent));
+    format!(
+        "{calls} calls, {input} tokens in ({cached} cached), {output} out, {request_bytes} bytes sent, cost {cost}"
+    )
 }
 
 async fn show(config: &Config, json: bool) -> Result<()> {
@@ -106,7 +106,7 @@ async fn test(config: &Config, name: Option<&str>, json: bool) -> Result<()> {
         chosen.iter().flat_map(|policy| policy.examples.iter().map(move |example| (policy, example)));
     let count = examples.clone().count();
     ensure!(count > 0, "there are no examples; add `- yes: …` and `- no: …` lines under `## Examples`");
-    let ((store, llm), started, mut missed) = (offline::metered(config).await?, Time::now(), 0);
+    let (llm, mut missed) = (offline::metered(config).await?, 0);
     for (policy, example) in examples {
         let place = format!("{}.md, line {}", policy.name, example.line);
         let tried = trial::run(&llm, &all, &repos(config), policy, example).await;
@@ -124,7 +124,7 @@ async fn test(config: &Config, name: Option<&str>, json: bool) -> Result<()> {
         }
     }
     if !json {
-        print(format!("{} of {count} examples passed: {}", count - missed, cost(&store, started).await?))?;
+        print(format!("{} of {count} examples passed: {}", count - missed, cost(&llm)))?;
     }
     ensure!(missed == 0, "{missed} missed");
     Ok(())

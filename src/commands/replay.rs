@@ -40,9 +40,9 @@ pub async fn run(config: &Config, args: Args, json: bool) -> Result<()> {
         Some(path) => read(path).with_context(|| path.display().to_string())?,
         None => stored(config, args.since).await?,
     };
-    let ((store, llm), started) = (offline::metered(config).await?, Time::now());
+    let llm = offline::metered(config).await?;
     let replay = replay::run(&llm, &policies, &repos(config), config.listening.window, events).await;
-    let cost = cost(&store, started).await?;
+    let cost = cost(&llm);
     let replay = replay.with_context(|| format!("the replay stopped after {cost}"))?;
     let summary = summary(&replay, &cost, args.file.is_none());
     if json {

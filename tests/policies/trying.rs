@@ -16,10 +16,12 @@ async fn examples_run_through_both_filters_with_no_service_and_a_miss_fails() {
         "- yes: 平均值不对\n- no: lunch?\n- no: {\"text\": \"it crashes\", \"place\": \"random\"}\n",
     );
     model.then(Role::Filter, [matches(1, "平均值"), matches(1, "lunch")]);
+    let printed = tomte.cli_failing(&["policies", "test"]).await;
+    let bytes: usize = model.requests(Role::Filter).iter().map(|request| request.to_string().len()).sum();
     assert_eq!(
-        tomte.cli_failing(&["policies", "test"]).await,
+        printed.replace(&format!(" {bytes} bytes"), " N bytes"),
         "fix-bugs.md, line 11: expected no, but fix-bugs matched \"lunch\"\n  lunch?
-2 of 3 examples passed: 2 calls, 200 tokens in (0 cached), 20 out\ntomte: 1 missed"
+2 of 3 examples passed: 2 calls, 200 tokens in (0 cached), 20 out, N bytes sent, cost unknown\ntomte: 1 missed"
     );
     assert!(!model.requests(Role::Filter)[0].to_string().contains("lunch"), "examples are not in the prompt");
 
@@ -94,15 +96,17 @@ crate::on_both_databases! {
 
         write(&tomte.dir.join("speed.md"), "---\nmode: act\n---\n## When\nSomething is slow.\n## Do\nMeasure it.");
         model.then(Role::Filter, [matching("speed", &[2, 3], "is slow")]);
+        let printed = tomte.cli(&["policies", "replay", "--policy", "speed.md"]).await;
+        let bytes = model.requests(Role::Filter).last().unwrap().to_string().len();
         assert_eq!(
-            tomte.cli(&["policies", "replay", "--policy", "speed.md"]).await,
+            printed.replace(&format!(" {bytes} bytes"), " N bytes"),
             "m2  ignored → started (speed): is slow\n  dev: export is slow
 m3  ignored → started (speed): is slow\n  dev: ten seconds
 events:  4; the model read 3, and rules dropped 0
 changed: 2
 reports: 1
 tasks:   at most 1 would start
-filter:  1 calls, 100 tokens in (0 cached), 10 out"
+filter:  1 calls, 100 tokens in (0 cached), 10 out, N bytes sent, cost unknown"
         );
         assert_eq!((tomte.verdicts().await, tomte.list("tasks").await), (verdicts, vec![]));
         assert_eq!(tomte.cli(&["policies", "replay", "--since", "1ms", "--json"]).await, "");

@@ -108,6 +108,12 @@ impl<'a> Agent<'a> {
         };
         self.record(step).await?;
         self.pulse.doing(Doing::Acting, Duration::ZERO);
+        self.read_meter().await
+    }
+
+    pub async fn read_meter(&mut self) -> Result<()> {
+        let spent = self.worker.store.read().await?.spent_by(&self.task.id).await?;
+        (self.transcript.tokens, self.transcript.cost) = (spent.tokens(), spent.known_cost);
         Ok(())
     }
 
@@ -150,7 +156,7 @@ impl<'a> Agent<'a> {
             return Ok(Ok(T::deserialize(answer)?));
         }
         let answer = self.thinking(ask).await;
-        self.transcript.tokens = self.worker.store.read().await?.spent_by(&self.task.id).await?.tokens();
+        self.read_meter().await?;
         if let Ok(answer) = &answer {
             self.record(Step::Judged {
                 question: question.to_owned(),

@@ -82,11 +82,10 @@ impl Worker {
                 opening
             }
         };
-        let mut transcript = Transcript::of(entries);
+        let transcript = Transcript::of(entries);
         if let Some(moved) = transcript.moved.clone() {
             (opening.head, opening.base) = moved;
         }
-        transcript.tokens = self.store.read().await?.spent_by(&task.id).await?.tokens();
         let time_left = task.mandate.budget.time.saturating_sub(transcript.time);
         let resumed = !transcript.awaits_answer && !matches!(transcript.approval, Some((_, false)));
         let mut agent = Agent {
@@ -99,6 +98,7 @@ impl Worker {
             resumed,
             last_step: Instant::now(),
         };
+        agent.read_meter().await?;
         if agent.transcript.steps == 0 {
             agent.record(Step::Opening(agent.opening.clone())).await?;
         }

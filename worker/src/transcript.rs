@@ -7,7 +7,7 @@ use llm::{Message, ToolCall};
 use protocol::sources::Head;
 use protocol::text::{clip, fenced};
 use protocol::workspace::Base;
-use protocol::{Audience, Budget, Note, Proof};
+use protocol::{Audience, Budget, Money, Note, Proof};
 use serde_json::Value;
 
 use crate::journal::{Entry, Mark, Step, Words};
@@ -28,7 +28,9 @@ pub struct Transcript {
     pub approval: Option<(String, bool)>,
     pub steps: u64,
     pub time: Duration,
+    /// This and `cost` come from the meter, and cover every role's calls for the task.
     pub tokens: u64,
+    pub cost: Money,
     pub refusals: usize,
     /// Useless replies in a row.
     pub nonsense: usize,
@@ -200,7 +202,10 @@ impl Transcript {
         } else if self.tokens >= budget.tokens {
             Some(format!("it reached its limit of {} tokens", budget.tokens))
         } else {
-            None
+            budget
+                .money
+                .filter(|money| self.cost >= *money)
+                .map(|money| format!("it reached its cost limit of {money}"))
         }
     }
 }

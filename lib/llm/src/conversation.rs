@@ -54,6 +54,9 @@ pub struct Reply {
     /// Input and output together.
     pub tokens: u64,
     pub protocol: Protocol,
+    /// The one model that may be sent `verbatim`. Absent in older journals, where it is the role's first.
+    #[serde(default)]
+    pub origin: Option<String>,
     /// As the provider sent it, with thinking and signatures, to be sent back unchanged.
     pub verbatim: Value,
 }

@@ -1,15 +1,12 @@
 //! Structured answers, checked by code.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use protocol::TaskId;
 use protocol::secrets::mask;
 use protocol::text::clip;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::wire::Format;
-use crate::{Call, Error, Llm, Message, Reply, Role};
+use crate::{Call, Error, Llm, Message, Role};
 
 const TRIES: usize = 3;
 
@@ -42,8 +39,9 @@ impl Llm {
         let mut messages = vec![Message::User(mask(&text).into_owned())];
         let mut objection = String::new();
         for _ in 0..TRIES {
-            let reply =
-                self.in_json(&Call { role, task, system, messages: &messages, tools: &[] }, &schema).await?;
+            let reply = self
+                .send(&Call { role, task, system, messages: &messages, tools: &[] }, Some(&schema))
+                .await?;
             match parse(&reply.text).and_then(&check) {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => objection = mask(&fault).into_owned(),
@@ -55,31 +53,19 @@ impl Llm {
         tracing::warn!("the {} model gave no usable answer", role.name());
         Err(Error::Malformed(objection))
     }
+}
 
-    /// Uses the strictest format that the provider takes, and remembers which that is.
-    async fn in_json(&self, call: &Call<'_>, schema: &Value) -> Result<Reply, Error> {
-        let refused = &self.models[&call.role].formats_refused;
-        let formats = [Format::Schema(schema), Format::Json, Format::Free];
-        let mut index = refused.load(Relaxed);
-        loop {
-            match self.send(call, formats[usize::from(index)]).await {
-                Err(Error::Rejected(_)) if usize::from(index) + 1 < formats.len() => index += 1,
-                Err(Error::Rejected(why)) => {
-                    tracing::warn!("the {} model rejects the request: {why}", call.role.name());
-                    return Err(Error::Rejected(why));
-                }
-                result => return result.inspect(|_| refused.store(index, Relaxed)),
-            }
-        }
+/// Some servers leave a model's thinking in its text.
+pub(crate) fn without_thinking(text: &str) -> &str {
+    match text.trim_start().strip_prefix("<think>") {
+        Some(thought) => thought.split_once("</think>").map_or("", |(_, answer)| answer),
+        None => text,
     }
 }
 
 /// Models wrap JSON in fences, prose and thinking.
 fn parse<A: DeserializeOwned>(text: &str) -> Result<A, String> {
-    let text = match text.trim_start().strip_prefix("<think>") {
-        Some(thought) => thought.split_once("</think>").map_or("", |(_, answer)| answer),
-        None => text,
-    };
+    let text = without_thinking(text);
     let start = text.find('{').ok_or("it holds no JSON object")?;
     A::deserialize(&mut serde_json::Deserializer::from_str(&text[start..])).map_err(|error| error.to_string())
 }

@@ -1,38 +1,45 @@
 //! Every model call, over four protocols, metered.
 
 mod conversation;
+mod failover;
 mod http;
 mod judge;
+mod limits;
 mod meter;
+mod model;
+mod price;
+mod report;
 mod settings;
 mod wire;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
 use protocol::{Secret, TaskId, Time};
+use serde_json::Value;
 use store::Store;
 
 pub use conversation::{Message, Picture, Reply, Tool, ToolCall};
 pub use judge::{Question, object};
+pub use limits::{Limits, PolicyLimits};
+pub use meter::Tally;
+pub use price::Price;
+pub use report::{USUAL_DAYS, spending};
 pub use settings::{Protocol, Role, Settings, Thinking};
 
-use crate::http::Fault;
+use crate::failover::Health;
 use crate::meter::Meter;
-use crate::wire::Format;
+use crate::model::{Miss, Model, Patience};
 
 const USUAL_CONTEXT: u64 = 128_000;
-const ATTEMPTS: u32 = 4;
+const USUAL_FAILBACK: Duration = Duration::from_secs(60);
 /// After this many outages in a row, the request itself may be the cause.
 pub const SUSPECT_AFTER: i64 = 2;
-/// A longer wait is the caller's to schedule, so that it holds nothing up.
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The provider is down or busy, the key is bad, or the day's tokens are spent. Keep the work.
+    /// The provider is down or busy, the key is bad, or a daily budget is spent. Keep the work.
     #[error("{why}")]
     Outage { why: String, not_before: Time },
     /// The provider will never take this request.
@@ -54,54 +61,56 @@ pub struct Call<'a> {
 #[derive(Clone)]
 pub struct Llm {
     http: reqwest::Client,
-    models: Arc<HashMap<Role, Model>>,
-    meter: Meter,
-}
-
-struct Model {
-    settings: Settings,
-    key: Option<Secret>,
-    /// From `Retry-After`; it holds back every call, not just the one that was refused.
-    not_before: AtomicI64,
-    /// How many ways of asking for JSON this provider has turned down.
-    formats_refused: AtomicU8,
+    /// Each role's model, and then its fallback.
+    models: Arc<HashMap<Role, Vec<Model>>>,
+    meter: Arc<Meter>,
 }
 
 impl Llm {
-    /// `model` gives each role's settings and key. Only `vision` may have none.
-    pub async fn new(
+    /// `models` gives each role's model and then its fallback, with their keys. Only `vision` may have none.
+    pub fn new(
         store: Store,
-        tokens_per_day: u64,
-        model: impl Fn(Role) -> anyhow::Result<Option<(Settings, Option<Secret>)>>,
+        limits: Limits,
+        models: impl Fn(Role) -> anyhow::Result<Vec<(Settings, Option<Secret>)>>,
     ) -> anyhow::Result<Self> {
-        let mut models = HashMap::new();
+        let (mut all, mut healths) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         for role in Role::ALL {
-            let Some((settings, key)) = model(role)? else { continue };
-            let formats_refused = u8::from(settings.is_deepseek()).into();
-            models.insert(
-                role,
-                Model { settings: settings.for_role(role), key, not_before: 0.into(), formats_refused },
-            );
+            for (index, (settings, key)) in models(role)?.into_iter().enumerate() {
+                let health =
+                    healths.entry((settings.origin(), settings.api_key_env.clone())).or_insert_with(|| {
+                        Arc::new(Health::new(settings.failback_after.unwrap_or(USUAL_FAILBACK)))
+                    });
+                let settings = Settings { is_fallback: index > 0, ..settings.for_role(role) };
+                all.entry(role).or_default().push(Model::new(settings, key, health.clone()));
+            }
         }
         // A redirect could carry the key to another host.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         let http = http.connect_timeout(Duration::from_secs(15)).build()?;
-        Ok(Self { http, models: Arc::new(models), meter: Meter::new(store, tokens_per_day).await? })
+        Ok(Self { http, models: Arc::new(all), meter: Arc::new(Meter::new(store, limits)) })
     }
 
     pub fn sees(&self, role: Role) -> bool {
-        self.models.get(&role).is_some_and(|model| model.settings.images)
+        self.models.get(&role).is_some_and(|models| models[0].settings.images)
     }
 
+    /// What fits whichever model answers.
     pub fn context_tokens(&self, role: Role) -> u64 {
-        self.models[&role].settings.context_tokens.unwrap_or(USUAL_CONTEXT)
+        let sizes =
+            self.models[&role].iter().map(|model| model.settings.context_tokens.unwrap_or(USUAL_CONTEXT));
+        sizes.min().unwrap_or(USUAL_CONTEXT)
     }
 
     /// With every try that a call or a question may need.
     pub fn longest_call(&self) -> Duration {
-        let timeout =
-            self.models.values().filter_map(|model| model.settings.timeout).max().unwrap_or_default();
-        (timeout + LONGEST_PAUSE) * ATTEMPTS * 3
+        let Patience { attempts, longest_pause } = Patience::FULL;
+        let one_try = |model: &Model| model.settings.timeout.unwrap_or_default() + longest_pause;
+        let of_roles = self.models.values().map(|models| models.iter().map(one_try).sum::<Duration>());
+        of_roles.max().unwrap_or_default() * attempts * 3
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.meter.tally()
     }
 
     /// Whether the provider answers a harmless request, after `failures` outages in a row over one
@@ -118,39 +127,42 @@ impl Llm {
     }
 
     pub async fn complete(&self, call: &Call<'_>) -> Result<Reply, Error> {
-        self.send(call, Format::Free).await
+        self.send(call, None).await
     }
 
-    async fn send(&self, call: &Call<'_>, format: Format<'_>) -> Result<Reply, Error> {
-        let model = &self.models[&call.role];
-        let request = wire::request(&model.settings, call, format);
-        let mut why = "the provider asked for a pause".to_owned();
-        for attempt in 0..ATTEMPTS {
-            let backoff = Duration::from_millis(fastrand::u64(100..200) << (attempt + 1)) * attempt.min(1);
-            let pause = Time(model.not_before.load(Relaxed)).since(Time::now()).max(backoff);
-            if pause > LONGEST_PAUSE {
-                break;
-            } else if !pause.is_zero() {
-                tokio::time::sleep(pause).await;
-            }
-            let reading = self.meter.start(call, &model.settings, request.body.len())?;
-            let result = http::attempt(&self.http, model, &request).await;
-            match reading.finish(result).await {
-                Ok(reply) => return Ok(reply),
-                Err(Fault::Rejected(why)) => return Err(Error::Rejected(why)),
-                Err(Fault::Lasting(fault)) => {
-                    why = fault;
-                    break;
+    async fn send(&self, call: &Call<'_>, schema: Option<&Value>) -> Result<Reply, Error> {
+        let mut models: Vec<_> = self.models[&call.role].iter().collect();
+        let has_fallback = models.len() > 1;
+        if has_fallback && !models[0].health.admits(Time::now()) {
+            models.reverse();
+        }
+        let (mut faults, mut soonest) = (Vec::new(), None::<Time>);
+        for model in models {
+            let Settings { name, is_fallback, .. } = &model.settings;
+            let is_backed = has_fallback && !is_fallback;
+            match self
+                .ask(model, call, schema, if is_backed { Patience::LITTLE } else { Patience::FULL })
+                .await
+            {
+                Ok(reply) => {
+                    if is_backed && model.health.answered() {
+                        tracing::info!("model {name} answers again");
+                    }
+                    return Ok(reply);
                 }
-                Err(Fault::Passing { why: fault, retry_after, .. }) => {
-                    model.not_before.fetch_max((Time::now() + retry_after).0, Relaxed);
-                    why = fault;
+                Err(Miss::Refused(error)) => return Err(error),
+                // The first model may take it once it is back, so the work is kept.
+                Err(Miss::Rejected(why)) if *is_fallback => faults.push(format!("model {name}: {why}")),
+                Err(Miss::Rejected(why)) => return Err(Error::Rejected(why)),
+                Err(Miss::Down { why, not_before }) => {
+                    if is_backed && model.health.failed(Time::now()) {
+                        tracing::warn!("failing over: {why}");
+                    }
+                    faults.push(why);
+                    soonest = Some(soonest.map_or(not_before, |other| other.min(not_before)));
                 }
             }
         }
-        Err(Error::Outage {
-            why: format!("model {}: {why}", model.settings.name),
-            not_before: Time(model.not_before.load(Relaxed)),
-        })
+        Err(Error::Outage { why: faults.join("; "), not_before: soonest.unwrap_or_default() })
     }
 }

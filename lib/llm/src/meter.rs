@@ -1,81 +1,124 @@
-//! Records every request to a model, and stops at the day's cap.
+//! The one place where a request to a model is allowed, and recorded.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use protocol::Time;
-use store::{Store, Usage};
+use anyhow::Result;
+use protocol::{Authority, Heard, Money, Time, Trust};
+use store::{Spent, Store, Usage};
 
 use crate::http::{Fault, TIMED_OUT};
-use crate::wire::Answer;
-use crate::{Call, Error, Message, Protocol, Reply, Settings};
+use crate::limits::{Limits, Purpose};
+use crate::wire::{Answer, Tokens};
+use crate::{Call, Error, Message, Price, Role, Settings};
 
-const DAY: i64 = 86_400_000;
 const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_PICTURE: usize = 1500;
+/// Asking again costs nothing, and lets a raised limit take effect before midnight.
+const ASK_AGAIN: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
+/// What one [`crate::Llm`] and its clones have used, whatever else shares the database.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub spent: Spent,
+    pub request_bytes: u64,
+}
+
 pub struct Meter {
     store: Store,
-    tokens_per_day: u64,
-    /// Midnight UTC, and the tokens used since.
-    today: Arc<Mutex<(Time, u64)>>,
+    limits: Limits,
+    tally: Mutex<Tally>,
+    /// What the store could not take. No call is made until it has.
+    unrecorded: Mutex<Vec<(Usage, Time)>>,
 }
 
 impl Meter {
-    pub async fn new(store: Store, tokens_per_day: u64) -> anyhow::Result<Self> {
-        let midnight = midnight(Time::now());
-        let used = store.read().await?.spent_since(midnight).await?.tokens();
-        Ok(Self { store, tokens_per_day, today: Arc::new(Mutex::new((midnight, used))) })
+    pub fn new(store: Store, limits: Limits) -> Self {
+        Self { store, limits, tally: Mutex::default(), unrecorded: Mutex::default() }
     }
 
-    pub fn start(
-        &self,
+    pub fn tally(&self) -> Tally {
+        *self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn start(
+        self: &Arc<Self>,
         call: &Call<'_>,
         settings: &Settings,
         request_bytes: usize,
     ) -> Result<Reading, Error> {
         let now = Time::now();
-        if self.add(0, now) >= self.tokens_per_day {
-            let why = format!(
-                "today's {} tokens are spent; raise limits.tokens_per_day to go on",
-                self.tokens_per_day
-            );
-            return Err(Error::Outage { why, not_before: now + Duration::from_secs(60) });
-        }
+        let policy = match self.allow(call, now).await {
+            Ok(Ok(policy)) => policy,
+            Ok(Err(why)) => return Err(Error::Outage { why, not_before: now + ASK_AGAIN }),
+            Err(error) => {
+                return Err(Error::Outage { why: format!("cannot meter: {error:#}"), not_before: now });
+            }
+        };
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner).request_bytes += request_bytes as u64;
         let usage = Usage {
             role: call.role.name().to_owned(),
             model: settings.name.clone(),
             task: call.task.cloned(),
-            input: estimate(call, request_bytes),
+            policy,
             estimated: true,
             failed: true,
             ..Usage::default()
         };
-        Ok(Reading { meter: self.clone(), protocol: settings.protocol, usage: Some(usage) })
+        let tokens = Tokens { input: estimate(call, request_bytes), ..Tokens::default() };
+        Ok(Reading { meter: self.clone(), price: settings.price, tokens, usage: Some(usage) })
     }
 
-    /// Returns the day's total.
-    fn add(&self, tokens: u64, now: Time) -> u64 {
-        let mut today = self.today.lock().unwrap_or_else(PoisonError::into_inner);
-        if today.0 != midnight(now) {
-            *today = (midnight(now), 0);
+    /// The policy that pays for the call, or why it must wait. The totals come from the store each time,
+    /// since another process may be spending too.
+    async fn allow(self: &Arc<Self>, call: &Call<'_>, now: Time) -> Result<Result<Option<String>, String>> {
+        let unrecorded = std::mem::take(&mut *self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner));
+        if !unrecorded.is_empty() {
+            tokio::spawn(self.clone().record(unrecorded)).await??;
         }
-        today.1 += tokens;
-        today.1
+        let mut db = self.store.read().await?;
+        let task = match call.task {
+            Some(id) => db.task(id).await?,
+            None => None,
+        };
+        let policy = match task.map(|task| task.mandate.authority) {
+            Some(Authority::Policy { name, .. }) => Some(name),
+            _ => None,
+        };
+        let purpose = match call.role {
+            _ if policy.is_some() => Purpose::Unprompted(policy.as_deref()),
+            Role::Filter => Purpose::Unprompted(None),
+            Role::Vision => Purpose::Unsorted,
+            _ => Purpose::Request,
+        };
+        let today = db.spending(now, now).await?;
+        let mut refusal = self.limits.refusal(purpose, &today);
+        // What a member asks of a policy's task is a request too.
+        let asks = |Heard { event, fate, .. }: &Heard| {
+            event.addressed && !event.bot && event.trust == Trust::Member && fate.was_read()
+        };
+        if let Some(task) = call.task.filter(|_| refusal.is_some())
+            && db.events_of(task).await?.iter().any(asks)
+        {
+            refusal = self.limits.refusal(Purpose::Request, &today);
+        }
+        Ok(refusal.map_or(Ok(policy), Err))
     }
 
-    async fn record(self, usage: Usage) {
-        let now = Time::now();
-        self.add(usage.input + usage.output, now);
+    async fn record(self: Arc<Self>, calls: Vec<(Usage, Time)>) -> Result<()> {
         let record = async {
             let mut tx = self.store.begin().await?;
-            tx.record_usage(&usage, now).await?;
+            for (usage, at) in &calls {
+                tx.record_usage(usage, *at).await?;
+            }
             tx.commit().await
         };
-        if let Err(error) = record.await {
-            tracing::error!(?usage, "cannot record usage: {error:#}");
+        let recorded = record.await;
+        if let Err(error) = &recorded {
+            tracing::error!(?calls, "cannot record usage: {error:#}");
+            self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner).extend(calls);
         }
+        recorded
     }
 }
 
@@ -88,49 +131,48 @@ fn estimate(call: &Call<'_>, request_bytes: usize) -> u64 {
     (request_bytes.saturating_sub(bytes) / BYTES_PER_TOKEN + count * TOKENS_PER_PICTURE) as u64
 }
 
-fn midnight(now: Time) -> Time {
-    Time(now.0 - now.0.rem_euclid(DAY))
-}
-
 /// A request under way. If it is dropped, the provider may still bill it, so it is recorded too.
 pub struct Reading {
-    meter: Meter,
-    protocol: Protocol,
+    meter: Arc<Meter>,
+    price: Option<Price>,
+    tokens: Tokens,
     usage: Option<Usage>,
 }
 
 impl Reading {
-    pub async fn finish(mut self, result: Result<Answer, Fault>) -> Result<Reply, Fault> {
-        let mut usage = self.usage.take().unwrap_or_default();
-        match &result {
-            Ok(Answer { tokens: Some(tokens), .. }) => {
-                (usage.input, usage.cached, usage.output) = (tokens.input, tokens.cached, tokens.output);
-                usage.estimated = false;
-            }
-            Ok(answer) => usage.output = (answer.verbatim.to_string().len() / BYTES_PER_TOKEN) as u64,
+    /// Returns the tokens, input and output together.
+    pub async fn finish(mut self, result: &Result<Answer, Fault>) -> u64 {
+        match result {
+            Ok(Answer { tokens: Some(tokens), .. }) => self.tokens = *tokens,
+            Ok(answer) => self.tokens.output = (answer.verbatim.to_string().len() / BYTES_PER_TOKEN) as u64,
             Err(Fault::Passing { billed: true, .. }) => {}
             Err(Fault::Lasting(why)) if why == TIMED_OUT => {}
-            Err(_) => usage.input = 0,
+            Err(_) => self.tokens.input = 0,
         }
-        usage.failed = result.is_err();
-        let tokens = usage.input + usage.output;
-        // In a task of its own, so that it is recorded even if the caller is cancelled now.
-        tokio::spawn(self.meter.clone().record(usage)).await.ok();
-        result.map(|Answer { text, calls, truncated, verbatim, .. }| Reply {
-            text,
-            calls,
-            truncated,
-            tokens,
-            protocol: self.protocol,
-            verbatim,
-        })
+        if let (Some(usage), Ok(answer)) = (&mut self.usage, result) {
+            (usage.failed, usage.estimated) = (false, answer.tokens.is_none());
+        }
+        if let Some(recording) = self.record() {
+            recording.await.ok();
+        }
+        self.tokens.input + self.tokens.output
+    }
+
+    /// In a task of its own, so that it is recorded even if the caller is cancelled now.
+    fn record(&mut self) -> Option<tokio::task::JoinHandle<Result<()>>> {
+        let Tokens { input, cached, output, .. } = self.tokens;
+        let cost =
+            self.price.map(|price| price.of(&self.tokens)).or((input + output == 0).then_some(Money(0)));
+        let usage = Usage { input, cached, output, cost, ..self.usage.take()? };
+        let mut tally = self.meter.tally.lock().unwrap_or_else(PoisonError::into_inner);
+        tally.spent = tally.spent + Spent::from(&usage);
+        let runtime = tokio::runtime::Handle::try_current().ok()?;
+        Some(runtime.spawn(self.meter.clone().record(vec![(usage, Time::now())])))
     }
 }
 
 impl Drop for Reading {
     fn drop(&mut self) {
-        if let (Some(usage), Ok(runtime)) = (self.usage.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(self.meter.clone().record(usage));
-        }
+        self.record();
     }
 }

@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Price;
+
 /// One `[models.*]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +23,15 @@ pub struct Settings {
     /// It can see pictures.
     #[serde(default)]
     pub images: bool,
+    /// Absent: its cost is unknown.
+    pub price: Option<Price>,
+    /// It answers while this one is down.
+    pub fallback: Option<Box<Settings>>,
+    /// How long this one is left alone, at least, once it has failed.
+    #[serde(default, with = "humantime_serde")]
+    pub failback_after: Option<Duration>,
+    #[serde(skip)]
+    pub(crate) is_fallback: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +73,7 @@ pub enum Role {
     Reviewer,
     Watchdog,
     Advisor,
-    /// Optional: it has no fallback, since not every model can see.
+    /// Optional: `default` does not stand in for it, since not every model can see.
     Vision,
 }
 
@@ -118,11 +129,20 @@ impl Settings {
             max_output_tokens: None,
             context_tokens: None,
             images: key != "DEEPSEEK_API_KEY",
+            price: None,
+            fallback: None,
+            failback_after: None,
+            is_fallback: false,
         })
     }
 
     pub fn key_variables() -> impl Iterator<Item = &'static str> {
         PROVIDERS.into_iter().map(|(key, ..)| key)
+    }
+
+    /// Tells models apart in journals, without their addresses.
+    pub(crate) fn origin(&self) -> String {
+        format!("{} {}", self.name, &protocol::digest(self.base_url.trim_end_matches('/'))[..8])
     }
 
     pub(crate) fn is_deepseek(&self) -> bool {

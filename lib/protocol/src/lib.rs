@@ -4,6 +4,7 @@ mod approval;
 mod event;
 mod evidence;
 mod ids;
+mod money;
 mod notice;
 mod oversight;
 mod proof;
@@ -22,6 +23,7 @@ pub use event::{
 };
 pub use evidence::Move;
 pub use ids::{Secret, TaskId, digest, random_hex};
+pub use money::Money;
 pub use notice::*;
 pub use oversight::{Directive, Doing, Heartbeat, Intervention, Note, Remedy, Trouble};
 pub use proof::{Counts, Proof, ProofKind, Reproduction};

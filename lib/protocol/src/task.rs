@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Audience, ProofKind, TaskId, Time};
+use crate::{Audience, Money, ProofKind, TaskId, Time};
 
 /// One piece of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,11 +134,13 @@ pub struct Budget {
     #[serde(with = "humantime_serde")]
     pub time: Duration,
     pub tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub money: Option<Money>,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { steps: 300, time: Duration::from_secs(3600), tokens: 3_000_000 }
+        Self { steps: 300, time: Duration::from_secs(3600), tokens: 3_000_000, money: None }
     }
 }
 

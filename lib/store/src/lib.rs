@@ -36,7 +36,6 @@ pub use checkpoints::Checkpoint;
 pub use events::*;
 pub use notices::*;
 pub use policies::*;
-pub use retention::*;
 pub use routing::*;
 pub use tasks::LeaseLost;
 pub use usage::*;

@@ -7,7 +7,7 @@ use protocol::{Heard, Time};
 use serde::Serialize;
 use sqlx::{query, query_as};
 
-use crate::{Db, Spent, Tx, text};
+use crate::{Db, Tx, text};
 
 /// Without `version` and `text`, the file was deleted.
 #[derive(Debug, PartialEq, Serialize)]
@@ -55,15 +55,5 @@ impl Db {
     pub async fn heard_since(&mut self, since: Time, limit: usize) -> Result<Vec<Heard>> {
         let select = query("SELECT * FROM events WHERE heard_at >= $1 ORDER BY seq LIMIT $2");
         crate::events::all(select.bind(since.0).bind(limit as i64).fetch_all(self.conn()).await?)
-    }
-
-    pub async fn spent_on_filter_since(&mut self, since: Time) -> Result<Spent> {
-        let select = query_as(
-            "SELECT COUNT(*), CAST(COALESCE(SUM(input), 0) AS BIGINT), CAST(COALESCE(SUM(cached), 0) AS BIGINT),
-             CAST(COALESCE(SUM(output), 0) AS BIGINT) FROM usage WHERE role = 'filter' AND at >= $1",
-        );
-        let totals: (i64, i64, i64, i64) = select.bind(since.0).fetch_one(self.conn()).await?;
-        let [calls, input, cached, output] = <[i64; 4]>::from(totals).map(i64::unsigned_abs);
-        Ok(Spent { calls, input, cached, output })
     }
 }

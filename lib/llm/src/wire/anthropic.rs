@@ -114,15 +114,20 @@ impl Decoder for Stream {
                     continue;
                 }
                 answer.text += &string(&block["text"]);
+            } else if truncated && block["type"] == "thinking" && string(&block["signature"]).is_empty() {
+                // Cut off before its signature, it would be refused.
+                continue;
             }
             blocks.push(block);
         }
         answer.verbatim = blocks.into();
         let usage = Value::Object(self.usage);
-        let cached = count(&usage["cache_read_input_tokens"]);
+        let [cached, written] =
+            ["cache_read_input_tokens", "cache_creation_input_tokens"].map(|kind| count(&usage[kind]));
         answer.tokens = usage.get("input_tokens").map(|fresh| Tokens {
-            input: count(fresh) + cached + count(&usage["cache_creation_input_tokens"]),
+            input: count(fresh) + cached + written,
             cached,
+            written,
             output: count(&usage["output_tokens"]),
         });
         Some(answer)

@@ -112,6 +112,7 @@ impl Decoder for Stream {
             input: count(input),
             cached: count(&usage["prompt_tokens_details"]["cached_tokens"])
                 .max(count(&usage["prompt_cache_hit_tokens"])),
+            written: count(&usage["prompt_tokens_details"]["cache_write_tokens"]),
             output: count(&usage["completion_tokens"]),
         });
         Some(Answer {

@@ -101,6 +101,7 @@ impl Decoder for Stream {
             tokens: usage.get("promptTokenCount").map(|input| Tokens {
                 input: count(input),
                 cached: count(&usage["cachedContentTokenCount"]),
+                written: 0,
                 output: count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]),
             }),
             verbatim: parts.into(),

@@ -92,6 +92,7 @@ impl Decoder for Stream {
             tokens: usage.get("input_tokens").map(|input| Tokens {
                 input: count(input),
                 cached: count(&usage["input_tokens_details"]["cached_tokens"]),
+                written: count(&usage["input_tokens_details"]["cache_write_tokens"]),
                 output: count(&usage["output_tokens"]),
             }),
             verbatim: output.into(),
