@@ -19,7 +19,7 @@ use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::client::Client;
-use crate::commands::{authority, listings, pause, policies, prove, run, say, task, watchdog, why};
+use crate::commands::{authority, listings, pause, policies, prove, run, say, spending, task, watchdog, why};
 use crate::config::Config;
 
 /// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
@@ -59,6 +59,8 @@ enum Command {
     Status,
     /// List bugs that were reproduced but not fixed
     Findings,
+    /// Show what the models used and cost, and what is left of today's limits
+    Spending(spending::Args),
     /// List tasks
     Tasks,
     /// Look at one task, stop it or approve its change
@@ -133,6 +135,7 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Policies { command } => policies::run(&config().await?, command, json).await?,
         Command::Status => listings::status(&client().await?, json).await?,
         Command::Findings => listings::findings(&client().await?, json).await?,
+        Command::Spending(args) => spending::run(&config().await?, args, json).await?,
         Command::Tasks => listings::tasks(&client().await?, json).await?,
         Command::Approvals { command } => authority::approvals(&client().await?, command, json).await?,
         Command::People { command } => authority::people(&client().await?, command, json).await?,

@@ -38,7 +38,6 @@ pub use checkpoints::Checkpoint;
 pub use events::*;
 pub use notices::*;
 pub use policies::*;
-pub use retention::*;
 pub use routing::*;
 pub use suites::*;
 pub use tasks::LeaseLost;
