@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::routing::get;
 use axum::{Json, Router};
+use protocol::sources::Condition;
 use protocol::{Source, Time};
 use serde_json::{Value, json};
 
@@ -19,6 +20,20 @@ struct Status {
     last_event: Option<Time>,
     /// Until when each is known to work, or why it does not.
     parts: BTreeMap<String, Result<Time, String>>,
+}
+
+impl Status {
+    fn faults(&self, now: Time) -> BTreeMap<&str, &str> {
+        let faults = self.parts.iter().filter_map(|(part, state)| match state {
+            Ok(until) => (*until < now).then_some((part.as_str(), "no sign of life")),
+            Err(why) => Some((part.as_str(), why.as_str())),
+        });
+        faults.collect()
+    }
+
+    fn has_listened(&self) -> bool {
+        self.parts.keys().any(|part| part != SENDING)
+    }
 }
 
 impl Health {
@@ -49,22 +64,31 @@ impl Health {
         )
     }
 
+    /// Sending is left out: one refused message marks it until the next, while the store knows what still waits.
+    pub fn condition(&self, broken_policies: Vec<String>, now: Time) -> Condition {
+        let mut condition = Condition { broken_policies, ..Condition::default() };
+        for (source, status) in self.all().iter() {
+            let parts = status.faults(now).into_keys().filter(|part| *part != SENDING);
+            let parts: Vec<_> = parts.map(str::to_owned).collect();
+            if !parts.is_empty() {
+                condition.deaf.push((source.clone(), parts));
+            } else if !status.has_listened() {
+                condition.unverified.push(source.clone());
+            }
+        }
+        condition
+    }
+
     fn set(&self, source: Source, part: &str, state: Result<Time, String>) -> Option<Result<Time, String>> {
         self.all().entry(source.to_string()).or_default().parts.insert(part.to_owned(), state)
     }
 
     fn view(&self, now: Time) -> Vec<Value> {
         let view = |(source, status): (&String, &Status)| {
-            let fault = |state: &Result<Time, String>| match state {
-                Ok(until) => (*until < now).then(|| "no sign of life".to_owned()),
-                Err(why) => Some(why.clone()),
-            };
-            let faults: BTreeMap<_, _> =
-                status.parts.iter().filter_map(|(part, state)| Some((part, fault(state)?))).collect();
-            let hears = status.parts.keys().any(|part| part != SENDING);
+            let faults = status.faults(now);
             let health = if !faults.is_empty() {
                 "failing"
-            } else if hears {
+            } else if status.has_listened() {
                 "ok"
             } else {
                 "unverified"

@@ -69,10 +69,17 @@ pub async fn status(client: &Client, json: bool) -> Result<()> {
         client.all(&["connectors"], &[]).await?.iter().any(|connector| connector["health"] == "failing");
     let policies = client.all(&["policies"], &[]).await?;
     let broken = policies.iter().filter_map(|policy| Some(one_line(policy["fault"].as_str()?, 500)));
-    let faults: Vec<_> =
-        failing.then(|| "a connector is failing".to_owned()).into_iter().chain(broken).collect();
+    let alerts = client.all(&["alerts"], &[]).await?;
+    let failing = failing.then(|| "a connector is failing".to_owned());
+    let faults: Vec<_> = failing.into_iter().chain(alerts.iter().map(alert)).chain(broken).collect();
+    super::pause::remind(client).await?;
     anyhow::ensure!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())
+}
+
+fn alert(alert: &Value) -> String {
+    let recovering = if alert["recovering"] == true { ", recovering" } else { "" };
+    format!("alert since {} UTC{recovering}: {}", minute(text(&alert["since"])), text(&alert["text"]))
 }
 
 pub fn state(task: &Value) -> &str {

@@ -5,7 +5,21 @@ use serde::{Deserialize, Serialize};
 use crate::request::requests;
 use crate::{Audience, Blob, Source};
 
-requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool);
+requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool, Checkup -> Condition);
+
+/// Asks how the connectors are.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checkup;
+
+/// Names alone, since a fault's own words may quote anything.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    /// Each source that does not hear, with its failing parts.
+    pub deaf: Vec<(String, Vec<String>)>,
+    /// Sources that have shown nothing either way since the start.
+    pub unverified: Vec<String>,
+    pub broken_policies: Vec<String>,
+}
 
 /// Brings the connector's mirror up to date.
 #[derive(Debug, Serialize, Deserialize)]

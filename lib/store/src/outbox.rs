@@ -56,6 +56,14 @@ impl Db {
         Ok(rows)
     }
 
+    /// Each queue with work that was due by then and is not done, and when its oldest was due.
+    pub async fn undone_since(&mut self, due_by: Time) -> Result<Vec<(Queue, Time)>> {
+        let select =
+            query("SELECT queue, MIN(due_at) AS oldest FROM outbox WHERE due_at <= $1 GROUP BY queue");
+        let rows = select.bind(due_by.0).fetch_all(self.conn()).await?;
+        rows.iter().map(|row| Ok((required(row, "queue")?, Time(row.try_get("oldest")?)))).collect()
+    }
+
     pub async fn is_undone(&mut self, work: &Work) -> Result<bool> {
         let select = query_scalar("SELECT id FROM outbox WHERE id = $1").bind(work.id);
         let id: Option<i64> = select.fetch_optional(self.conn()).await?;
