@@ -12,7 +12,7 @@ use sqlx::{Connection, Executor, SqliteConnection};
 use crate::main_job::setting;
 use crate::support::feishu::{DIRECT, Feishu, MEMBER, TEAM};
 use crate::support::github::GitHub;
-use crate::support::model::{Answer, Role, give_up, no_match, route};
+use crate::support::model::{Answer, Role, bash, give_up, no_match, route};
 use crate::support::tomte::Tomte;
 use crate::support::{column, eventually, serve};
 
@@ -107,18 +107,38 @@ crate::on_both_databases! {
         assert!(!tomte.log().contains("hidden-path"));
     }
 
-    async fn a_spent_budget_is_an_alert_until_it_is_raised(database) {
+    async fn a_spent_budget_is_an_alert_though_no_task_waits(database) {
         let (model, _repo, mut tomte) = setting().await;
         let pager = Pager::of(&mut tomte, 0).await;
-        model.then(Role::Filter, [no_match(), no_match()]);
+        model.then(Role::Filter, [no_match()]);
         tomte.set("limits.tokens_per_day = 100").database(database).start().await;
         tomte.overhear("one").await;
         tomte.settle().await;
         tomte.overhear("two").await;
+        assert!(pager.told(1).await[0].starts_with("Alert: A daily budget is spent."));
+    }
+
+    async fn a_budget_that_stops_a_task_is_an_alert_until_it_is_raised(database) {
+        let (model, _repo, mut tomte) = setting().await;
+        let pager = Pager::of(&mut tomte, 0).await;
+        model.then(Role::Worker, [bash("true"), give_up()]);
+        tomte.set("limits.tokens_per_day = 100").database(database).start().await;
+        tomte.assign("the secret plan").await;
         tomte.alerts_become(&["budget"]).await;
         tomte.signal(Signal::TERM).await;
         tomte.set("limits.tokens_per_day = 1000000").start().await;
         assert_eq!(pager.told(2).await[1..], ["All clear: budget."]);
+    }
+
+    async fn a_model_that_keeps_failing_the_filter_is_an_alert(database) {
+        let (model, _repo, mut tomte) = setting().await;
+        let pager = Pager::of(&mut tomte, 0).await;
+        model.always(Role::Filter, Answer::Status(503, ""));
+        tomte.database(database).start().await;
+        tomte.overhear("lunch?").await;
+        assert!(pager.told(1).await[0].starts_with("Alert: The model scripted is down"));
+        model.always(Role::Filter, no_match());
+        assert_eq!(pager.told(2).await[1..], ["All clear: model scripted."]);
     }
 }
 

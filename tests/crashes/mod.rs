@@ -20,6 +20,8 @@ use crate::support::tomte::{TOKEN, Tomte};
 use crate::support::{eventually, postgres};
 
 const SAMPLE: usize = 6;
+/// The relay batches what it finds, so one run may have a few commits more than another.
+const SPARE: usize = 4;
 /// Most of a run is the wait for a dead worker's lease.
 const AT_ONCE: usize = 10;
 
@@ -38,7 +40,7 @@ async fn a_crash_at_any_commit_ends_in_the_same_single_pull_request() {
         "the filter, three steps, the reviewer and the describer"
     );
     let mut points: Vec<_> =
-        (1..=whole.commits).flat_map(|nth| [Point::Before(nth), Point::After(nth)]).collect();
+        (1..=whole.commits + SPARE).flat_map(|nth| [Point::Before(nth), Point::After(nth)]).collect();
     if std::env::var("TOMTE_CRASH_POINTS").as_deref() != Ok("all") {
         points.sort_by_key(|point| protocol::digest(format!("{point:?}")));
         points.truncate(SAMPLE);
@@ -50,7 +52,6 @@ async fn a_crash_at_any_commit_ends_in_the_same_single_pull_request() {
     let differs = |run: &Option<Run>| run.as_ref().is_none_or(|run| run.tree != whole.tree);
     let failed: Vec<_> = runs.iter().filter(|(_, run)| differs(run)).map(|(point, _)| point).collect();
     assert!(failed.is_empty(), "{failed:?}");
-    // The relay batches what it finds, so a run may end a few commits early.
     let crashed = runs.iter().flat_map(|(_, run)| run).filter(|run| run.crashed).count();
     assert!(crashed * 3 >= runs.len() * 2, "only {crashed} of {} runs reached their point", runs.len());
 }

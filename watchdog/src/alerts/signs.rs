@@ -150,7 +150,7 @@ impl Signs {
             self.add(
                 "budget",
                 tasks_wait,
-                "The day's budget is spent. Work waits for tomorrow, or for higher `[limits]`.",
+                "A daily budget is spent. Work waits for tomorrow, or for higher `[limits]`.",
             );
         }
     }
