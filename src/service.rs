@@ -174,6 +174,7 @@ impl Service {
 /// What can be wrong in the configuration, before anything is made.
 fn check(config: &Config) -> Result<()> {
     llm::Role::ALL.into_iter().try_for_each(|role| config.models_of(role).map(drop))?;
+    config.alerts.webhook()?;
     for repo in config.repos.iter().filter(|repo| Path::new(&repo.url).is_absolute()) {
         let is_repository = [".git", "HEAD"].iter().any(|mark| Path::new(&repo.url).join(mark).exists());
         ensure!(is_repository, "the url of {} is {}, which is not a git repository", repo.name, repo.url);

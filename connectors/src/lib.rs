@@ -27,8 +27,8 @@ use std::time::Duration;
 use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
-use protocol::sources::{Bundle, Fetch, IsMember};
-use protocol::{Budget, Source};
+use protocol::sources::{Bundle, Checkup, Fetch, IsMember};
+use protocol::{Budget, Source, Time};
 use store::Store;
 
 pub use connector::{Routes, Secrets};
@@ -131,6 +131,12 @@ impl Connectors<'_> {
             overheard,
         }
         .run(bus.clone());
+        let checkup =
+            bus.serve((health.clone(), reloader.standing()), |(health, policies), Checkup| async move {
+                let broken = |one: &policies::folder::Standing| one.fault.is_some().then(|| one.name.clone());
+                Ok(health.condition(policies.borrow().iter().filter_map(broken).collect(), Time::now()))
+            });
+        let checkup = checkup.await?;
         let send =
             sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
@@ -154,6 +160,7 @@ impl Connectors<'_> {
                 fetch,
                 bundle,
                 members,
+                checkup,
                 reloader.run()
             );
         }))

@@ -52,8 +52,12 @@ impl Reloader {
         Ok(reloader)
     }
 
+    pub fn standing(&self) -> watch::Receiver<Vec<Standing>> {
+        self.standing.subscribe()
+    }
+
     pub fn routes(&self) -> Router {
-        let standing = self.standing.subscribe();
+        let standing = self.standing();
         let list = async move || page(standing.borrow().iter().map(Standing::row).collect());
         Router::new()
             .route("/api/v1/policies", get(list))

@@ -21,6 +21,7 @@ pub use spending::routes as spending;
 pub fn routes(store: Store, bus: Bus, token: Secret, hooks: Router, intake: Router) -> Router {
     let health = Router::new().route("/healthz", get(health)).with_state((store.clone(), bus));
     Router::new()
+        .route("/api/v1/alerts", get(listings::alerts))
         .route("/api/v1/events", get(listings::events))
         .route("/api/v1/events/{key}", get(listings::event))
         .route("/api/v1/findings", get(listings::findings))

@@ -109,6 +109,12 @@ pub async fn steps(State(store): State<Store>, Path(id): Path<String>) -> Result
     Ok(Json(Page { items: db.steps(&task.id).await?, next: None }))
 }
 
+pub async fn alerts(State(store): State<Store>) -> Result<Json<Page<Value>>, Problem> {
+    let open = store.read().await?.alerts().await?.into_iter().filter(|alert| alert.open);
+    let view = |store::Alert { subject, text, since, calm_since, .. }| json!({"subject": subject, "text": text, "since": since, "recovering": calm_since.is_some()});
+    Ok(Json(Page { items: open.map(view).collect(), next: None }))
+}
+
 pub async fn find(db: &mut Db, id: &str) -> Result<Task, Problem> {
     let id: TaskId = id.parse().map_err(|_| Problem::NO_TASK)?;
     db.task(&id).await?.ok_or(Problem::NO_TASK)
