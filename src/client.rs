@@ -26,7 +26,24 @@ pub struct Client {
     token: Secret,
 }
 
+pub fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}
+
 impl Client {
+    pub async fn sign_in_link(&self) -> Result<Url> {
+        Ok(self
+            .url
+            .join(self.post(&["sign-in-links"], &[], None).await?["path"].as_str().unwrap_or_default())?)
+    }
+
+    pub fn read_token(&self) -> Secret {
+        dashboard::read_token(&self.token)
+    }
+
     pub fn of(config: &Config) -> Result<Self> {
         let bound = std::fs::read_to_string(config.data_dir.join(data_dir::ADDRESS))
             .ok()
@@ -34,10 +51,8 @@ impl Client {
         Self::new(bound.unwrap_or(config.listen), data_dir::token(&config.data_dir).context(NotRunning)?)
     }
 
-    pub fn new(mut address: SocketAddr, token: Secret) -> Result<Self> {
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
+    pub fn new(address: SocketAddr, token: Secret) -> Result<Self> {
+        let address = reachable(address);
         let http = reqwest::Client::builder()
             .no_proxy()
             .tls_certs_only([])

@@ -16,6 +16,8 @@ pub use crate::repo::Repo;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: SocketAddr,
+    /// Names under which browsers reach it, besides addresses and `localhost`.
+    pub hosts: Vec<String>,
     pub data_dir: PathBuf,
     pub policies_dir: Option<PathBuf>,
     pub database_url: Option<String>,
@@ -84,6 +86,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 8470).into(),
+            hosts: Vec::new(),
             data_dir: ".tomte".into(),
             policies_dir: None,
             database_url: None,

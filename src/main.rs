@@ -44,6 +44,12 @@ enum Command {
     Demo(demo::Args),
     /// Run the service; with no configuration, for the git checkout that you are in
     Run,
+    /// Print a link that signs a browser in to the dashboard, once
+    Dashboard {
+        /// Print the token that may only read, for browsers, Prometheus and other programs
+        #[arg(long)]
+        read_token: bool,
+    },
     /// Say something to the running service
     Say(say::Args),
     /// List what Tomte heard, each with its verdict
@@ -129,6 +135,8 @@ async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
         Command::Prove(args) => return Ok(prove::run(&args, json).await),
         Command::Demo(args) => demo::run(&args, config).await?,
         Command::Run => run::run(config().await?).await?,
+        Command::Dashboard { read_token: true } => commands::print(client().await?.read_token().expose())?,
+        Command::Dashboard { .. } => commands::print(client().await?.sign_in_link().await?)?,
         Command::Say(args) => say::run(&client().await?, args, json).await?,
         Command::Events => listings::events(&client().await?, json).await?,
         Command::Why(args) => why::run(&config().await?, args, json).await?,

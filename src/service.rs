@@ -104,7 +104,7 @@ impl Service {
             store: store.clone(),
             bus: bus.clone(),
             llm: llm.clone(),
-            policies,
+            policies: policies.clone(),
             repos: repos.clone(),
             limits: router::Limits {
                 budget: limits.task,
@@ -114,23 +114,32 @@ impl Service {
             },
         };
         others.spawn(router.run());
-        let tasks_at_once = limits.tasks_at_once;
-        draining.spawn(
-            worker::Worker {
-                store: store.clone(),
-                bus: bus.clone(),
-                llm,
-                repos,
-                guards: config.guards.clone(),
-                tasks_at_once,
-                shutdown: shutdown.clone(),
-            }
-            .run(),
-        );
+        let dashboard = dashboard::Dashboard {
+            store: store.clone(),
+            bus: bus.clone(),
+            llm: llm.clone(),
+            limits: limits.daily(),
+            access: dashboard::Access::new(token.clone(), config.hosts.clone()).into(),
+            policies,
+            policies_dir: config.policies_dir.clone(),
+            repos: repos.iter().map(|repo| repo.name.clone()).collect(),
+            window: config.listening.window,
+            editing: Default::default(),
+            shutdown: shutdown.clone(),
+        };
+        let worker = worker::Worker {
+            store: store.clone(),
+            bus: bus.clone(),
+            llm,
+            repos,
+            guards: config.guards.clone(),
+            tasks_at_once: limits.tasks_at_once,
+            shutdown: shutdown.clone(),
+        };
+        others.spawn(worker.serve().await?);
+        draining.spawn(worker.run());
 
-        let address = listener.local_addr()?;
-        let api = routes.api.merge(dashboard::spending(store.clone(), limits.daily()));
-        let routes = dashboard::routes(store.clone(), bus.clone(), token.clone(), routes.hooks, api);
+        let (address, routes) = (listener.local_addr()?, dashboard.routes(routes.hooks, routes.api));
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let http = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
         draining.spawn(async { drop(http.await) });
@@ -147,6 +156,15 @@ impl Service {
             _nats: nats,
             _claim: claim,
         })
+    }
+
+    /// Signs in one browser, once.
+    pub async fn sign_in_link(&self) -> Result<String> {
+        Ok(format!(
+            "http://{}{}",
+            crate::client::reachable(self.address),
+            dashboard::sign_in_link(&self.store).await?
+        ))
     }
 
     /// Resolves on SIGINT or SIGTERM, and fails if a role ends: half a Tomte must not look healthy.

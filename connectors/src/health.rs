@@ -3,11 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use axum::routing::get;
-use axum::{Json, Router};
-use protocol::sources::Condition;
+use protocol::sources::{self, Condition};
 use protocol::{Source, Time};
-use serde_json::{Value, json};
 
 /// Sending well says nothing about hearing.
 pub const SENDING: &str = "sending";
@@ -57,13 +54,6 @@ impl Health {
         }
     }
 
-    pub fn routes(self) -> Router {
-        Router::new().route(
-            "/api/v1/connectors",
-            get(async move || Json(json!({"items": self.view(Time::now()), "next": null}))),
-        )
-    }
-
     /// Sending is left out: one refused message marks it until the next, while the store knows what still waits.
     pub fn condition(&self, broken_policies: Vec<String>, now: Time) -> Condition {
         let mut condition = Condition { broken_policies, ..Condition::default() };
@@ -83,7 +73,7 @@ impl Health {
         self.all().entry(source.to_string()).or_default().parts.insert(part.to_owned(), state)
     }
 
-    fn view(&self, now: Time) -> Vec<Value> {
+    pub fn view(&self, now: Time) -> Vec<sources::Health> {
         let view = |(source, status): (&String, &Status)| {
             let faults = status.faults(now);
             let health = if !faults.is_empty() {
@@ -93,7 +83,16 @@ impl Health {
             } else {
                 "unverified"
             };
-            json!({"source": source, "health": health, "last_event": status.last_event, "faults": faults})
+            let faults = faults
+                .into_iter()
+                .map(|(part, why)| (part.to_owned(), protocol::secrets::mask(why).into_owned()))
+                .collect();
+            sources::Health {
+                source: source.clone(),
+                health: health.to_owned(),
+                last_event: status.last_event,
+                faults,
+            }
         };
         self.all().iter().map(view).collect()
     }
@@ -110,7 +109,7 @@ mod tests {
     #[test]
     fn green_needs_fresh_evidence_of_hearing() {
         let health = Health::default();
-        let at = |ms| health.view(Time(ms))[0]["health"].clone();
+        let at = |ms| health.view(Time(ms))[0].health.clone();
         health.works(Source::Mail, SENDING, Time(i64::MAX));
         assert_eq!(at(0), "unverified");
         health.works(Source::Mail, "imap", Time(10));

@@ -27,7 +27,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
-use protocol::sources::{Bundle, Checkup, Fetch, IsMember};
+use protocol::sources::{Bundle, Checkup, Fetch, Healths, IsMember};
 use protocol::{Budget, Source, Time};
 use store::Store;
 
@@ -109,8 +109,7 @@ impl Connectors<'_> {
             repos: names.clone(),
             budget,
         });
-        let mut routes =
-            Routes { api: web.merge(health.clone().routes()).merge(reloader.routes()), ..Routes::default() };
+        let mut routes = Routes { api: web.merge(reloader.routes()), ..Routes::default() };
         for (&source, connector) in sources.iter() {
             health.register(source, store.read().await?.last_heard(source).await?);
             let Routes { hooks, api } = connector.clone().routes();
@@ -137,6 +136,8 @@ impl Connectors<'_> {
                 Ok(health.condition(policies.borrow().iter().filter_map(broken).collect(), Time::now()))
             });
         let checkup = checkup.await?;
+        let healths =
+            bus.serve(health.clone(), |health, Healths| async move { Ok(health.view(Time::now())) }).await?;
         let send =
             sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
@@ -161,6 +162,7 @@ impl Connectors<'_> {
                 bundle,
                 members,
                 checkup,
+                healths,
                 reloader.run()
             );
         }))

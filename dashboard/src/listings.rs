@@ -1,6 +1,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use protocol::sources::{Health, Healths};
 use protocol::{Body, Delivery, Heard, Task, TaskId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -42,13 +43,7 @@ pub async fn events(
 }
 
 pub async fn event(State(store): State<Store>, Path(key): Path<String>) -> Result<Json<Heard>, Problem> {
-    store
-        .read()
-        .await?
-        .event(&key)
-        .await?
-        .map(Json)
-        .ok_or(Problem(StatusCode::NOT_FOUND, "there is no such event"))
+    store.read().await?.event(&key).await?.map(Json).ok_or(Problem::NO_EVENT)
 }
 
 #[derive(Deserialize)]
@@ -113,6 +108,23 @@ pub async fn alerts(State(store): State<Store>) -> Result<Json<Page<Value>>, Pro
     let open = store.read().await?.alerts().await?.into_iter().filter(|alert| alert.open);
     let view = |store::Alert { subject, text, since, calm_since, .. }| json!({"subject": subject, "text": text, "since": since, "recovering": calm_since.is_some()});
     Ok(Json(Page { items: open.map(view).collect(), next: None }))
+}
+
+pub async fn connectors(State(app): State<crate::App>) -> Result<Json<Page<Health>>, Problem> {
+    let items = app
+        .bus
+        .call(&Healths)
+        .await
+        .map_err(|why| Problem::new(StatusCode::SERVICE_UNAVAILABLE, why.to_string()))?;
+    Ok(Json(Page { items, next: None }))
+}
+
+pub async fn actions(
+    State(store): State<Store>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<store::Action>>, Problem> {
+    let actions = store.read().await?.actions(paging.after, paging.limit()).await?;
+    Ok(paging.page(actions.into_iter().map(|action| (action.seq, action)).collect()))
 }
 
 pub async fn find(db: &mut Db, id: &str) -> Result<Task, Problem> {

@@ -1,26 +1,25 @@
-use axum::extract::Query;
+use axum::Json;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::response::IntoResponse;
 use protocol::Time;
 use serde::Deserialize;
-use store::Store;
 
+use crate::App;
 use crate::problem::Problem;
 
 #[derive(Deserialize)]
-struct Span {
+pub struct Span {
     days: Option<u16>,
 }
 
-/// To be put behind the token.
-pub fn routes(store: Store, limits: llm::Limits) -> Router {
-    let spending = async move |Query(Span { days }): Query<Span>| {
-        let days = days.unwrap_or(llm::USUAL_DAYS);
-        if days == 0 {
-            return Err(Problem(StatusCode::BAD_REQUEST, "days must be at least 1"));
-        }
-        Ok(Json(llm::spending(&store, &limits, days, Time::now()).await?))
-    };
-    Router::new().route("/api/v1/spending", get(spending))
+pub async fn report(
+    State(app): State<App>,
+    Query(Span { days }): Query<Span>,
+) -> Result<impl IntoResponse, Problem> {
+    let days = days.unwrap_or(llm::USUAL_DAYS);
+    if days == 0 {
+        return Err(Problem::new(StatusCode::BAD_REQUEST, "days must be at least 1"));
+    }
+    Ok(Json(llm::spending(&app.store, &app.limits, days, Time::now()).await?))
 }

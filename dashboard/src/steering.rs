@@ -22,7 +22,7 @@ pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<
     let mut tx = store.begin().await?;
     let task = find(&mut tx, &id).await?;
     if !tx.stop(&task.id, "stopped by the operator", now).await? {
-        return Err(Problem(StatusCode::CONFLICT, "the task has already ended"));
+        return Err(Problem::new(StatusCode::CONFLICT, "the task has already ended"));
     }
     for notice in attention::after_stop(&task, &tx.events_of(&task.id).await?) {
         tx.insert_notice(&notice, Delivery::Pending, now).await?;
@@ -35,7 +35,7 @@ pub async fn retry(State(store): State<Store>, Path(id): Path<String>) -> Result
     let mut tx = store.begin().await?;
     let task = find(&mut tx, &id).await?;
     if !tx.retry(&task.id, Time::now()).await? {
-        return Err(Problem(StatusCode::CONFLICT, "the task is not blocked"));
+        return Err(Problem::new(StatusCode::CONFLICT, "the task is not blocked"));
     }
     tx.commit().await?;
     Ok(StatusCode::NO_CONTENT)
@@ -54,7 +54,10 @@ pub async fn note(
     Json(Written { text, steps }): Json<Written>,
 ) -> Result<StatusCode, Problem> {
     if text.trim().is_empty() || text.len() > LONGEST_NOTE {
-        return Err(Problem(StatusCode::UNPROCESSABLE_ENTITY, "a note must have between 1 and 8,000 bytes"));
+        return Err(Problem::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "a note must have between 1 and 8,000 bytes",
+        ));
     }
     let note = Note {
         author: Some("the operator".to_owned()),
@@ -82,7 +85,7 @@ async fn direct(store: &Store, id: &str, directive: &Directive) -> Result<Status
     let mut tx = store.begin().await?;
     let task = find(&mut tx, id).await?;
     if task.state == protocol::State::Ended {
-        return Err(Problem(StatusCode::CONFLICT, "the task has already ended"));
+        return Err(Problem::new(StatusCode::CONFLICT, "the task has already ended"));
     }
     tx.direct(&task.id, directive, Time::now()).await?;
     tx.commit().await?;
@@ -117,13 +120,14 @@ pub async fn approve(
     let mut changes = tx.notices_of(&task.id).await?;
     changes.retain(|outgoing| matches!(outgoing.notice.body, Body::PullRequest(_)));
     let held = changes.pop().filter(|outgoing| outgoing.delivery == Delivery::Held);
-    let held = held.ok_or(Problem(StatusCode::CONFLICT, "the task has nothing that waits for approval"))?;
+    let held =
+        held.ok_or(Problem::new(StatusCode::CONFLICT, "the task has nothing that waits for approval"))?;
     let is_named = |tree: &String| {
         tree.len() >= 7
             && matches!(&held.notice.body, Body::PullRequest(change) if change.tree.starts_with(tree))
     };
     if !tree.as_ref().map_or(changes.is_empty(), is_named) {
-        return Err(Problem(
+        return Err(Problem::new(
             StatusCode::CONFLICT,
             "the change has had more than one version: read the latest, and approve it by its tree",
         ));

@@ -106,6 +106,24 @@ impl Policy {
     }
 }
 
+/// The same file, in another mode.
+pub fn with_mode(text: &str, mode: Mode) -> String {
+    let (mut lines, rule) = (lines(text), format!("mode: {mode}"));
+    let start = lines.iter().take_while(|line| line.is_empty()).count();
+    if lines.get(start) != Some(&"---") {
+        lines.splice(start..start, ["---", "---"]);
+    }
+    match lines[start + 1..]
+        .iter()
+        .take_while(|line| **line != "---")
+        .position(|line| line.starts_with("mode:"))
+    {
+        Some(at) => lines[start + 1 + at] = &rule,
+        None => lines.insert(start + 1, &rule),
+    }
+    lines.join("\n") + "\n"
+}
+
 pub(crate) fn check_size(bytes: usize) -> Result<()> {
     ensure!(bytes <= LARGEST, "a policy may have at most {} KiB", LARGEST >> 10);
     Ok(())
@@ -197,6 +215,16 @@ mod tests {
             assert_eq!(Policy::parse("p", text).unwrap().mode, Mode::Observe);
         }
         assert!(built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe));
+    }
+
+    #[test]
+    fn a_mode_is_set_wherever_it_stood() {
+        for text in [CLEAN, "\n## When\na\n## Do\nmode: act", "---\nproof: suite\n---\n## When\na\n## Do\nb"]
+        {
+            let [before, after] =
+                [text, &with_mode(text, Mode::Shadow)].map(|text| Policy::parse("p", text).unwrap());
+            assert_eq!(Policy { mode: Mode::Shadow, version: after.version.clone(), ..before }, after);
+        }
     }
 
     #[test]

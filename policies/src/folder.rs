@@ -1,7 +1,8 @@
 //! The files in `policies_dir`, and which policies they put in force.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -47,6 +48,27 @@ pub fn read(dir: &Path) -> Result<Vec<File>> {
 /// The policies as they are on disk. Any broken file is an error.
 pub fn load(dir: &Path) -> Result<Vec<Policy>> {
     read(dir)?.iter().map(File::parse).collect()
+}
+
+/// Replaces a policy's file in one step, or makes it.
+pub fn write(dir: &Path, name: &str, text: &str) -> Result<()> {
+    let known = read(dir)?
+        .into_iter()
+        .find(|file| file.name == name)
+        .map(|file| file.path.canonicalize())
+        .transpose()?;
+    let is_plain = (1..=64).contains(&name.chars().count())
+        && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    ensure!(
+        known.is_some() || (is_plain && !name.eq_ignore_ascii_case("readme")),
+        "a policy's name has up to 64 letters, digits, - and _"
+    );
+    let path = known.unwrap_or_else(|| dir.join(format!("{name}.md")));
+    let mode = path.metadata().map_or_else(|_| PermissionsExt::from_mode(0o644), |file| file.permissions());
+    let mut draft = tempfile::Builder::new().permissions(mode).tempfile_in(path.parent().unwrap_or(dir))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
 impl File {

@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod batching;
+pub mod correction;
 mod current;
 pub mod examples;
 mod file;
@@ -22,6 +23,6 @@ pub mod trial;
 pub mod why;
 
 pub use current::Current;
-pub use file::{BUILT_IN, Mode, Policy, built_in};
+pub use file::{BUILT_IN, Mode, Policy, built_in, with_mode};
 pub use folder::load;
 pub use rate::Rate;

@@ -24,6 +24,7 @@ pub async fn run(mut config: Config) -> Result<()> {
     let mut service = Service::start(&config, policies.clone()).await?;
     // The service goes on whether or not anyone reads this.
     print(summary(&config, &service, &model, &policies.get())).ok();
+    print(format!("dashboard:  {}", service.sign_in_link().await?)).ok();
     let bus = service.bus.clone();
     let try_detected = async {
         for repo in config.repos.iter().filter(|_| config.implied) {

@@ -1,19 +1,14 @@
 //! `tomte why`: an event's fate, and making an example of a wrong one.
 
-use std::io::Write;
-
-use anyhow::{Context, Result, bail, ensure};
-use policies::{examples, folder};
-use protocol::text::{clip, list};
-use protocol::{Heard, Source, Verdict};
+use anyhow::{Context, Result, ensure};
+use policies::correction;
+use protocol::text::list;
+use protocol::{Heard, Source};
 use serde_json::json;
 use store::Db;
 
-use super::policies::{named, on_disk};
 use super::{offline, print, print_json};
 use crate::config::Config;
-
-const LONGEST_EXAMPLE: usize = 4000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,46 +57,18 @@ async fn find(db: &mut Db, name: &str) -> Result<Heard> {
     found.pop().with_context(|| format!("Tomte has heard no event {name:?}; `tomte events` lists them"))
 }
 
-fn correct(
-    config: &Config,
-    Heard { event, fate, .. }: &Heard,
-    wanted: Option<&str>,
-    json: bool,
-) -> Result<()> {
-    let dir = config.policies_dir.as_deref().context(
-        "the built-in policies cannot be edited: save the policy as policies/NAME.md, and set `policies_dir = \"policies\"` in tomte.toml",
+fn correct(config: &Config, heard: &Heard, wanted: Option<&str>, json: bool) -> Result<()> {
+    let made = correction::add(
+        config.policies_dir.as_deref().context(correction::BUILT_IN_IS_FIXED)?,
+        heard,
+        wanted,
     )?;
-    match fate.verdict {
-        _ if fate.policy.is_some() => {}
-        Some(Verdict::Ignored | Verdict::Unavailable) => {}
-        Some(Verdict::Dropped) => {
-            bail!("a rule dropped it ({}), so its text is gone; change the rule", fate.reason)
-        }
-        _ => bail!("the model filter has not judged this event, so no example can change its fate"),
-    }
-    let all = on_disk(config)?;
-    let name = match (wanted.or(fate.policy.as_deref()), &all[..]) {
-        (Some(name), _) => &named(&all, name)?.name,
-        (None, [only]) => &only.name,
-        (None, _) => bail!("say with --policy which one should have matched; `tomte policies` lists them"),
-    };
-    let file = folder::read(dir)?.into_iter().find(|file| file.name == *name).context("its file is gone")?;
-    let (yes, path) = (fate.policy.as_ref() != Some(name), file.path.display());
-    let text = protocol::secrets::mask(&event.text);
-    let append = || {
-        let added =
-            examples::addition(&file.text.map_err(anyhow::Error::msg)?, yes, &clip(&text, LONGEST_EXAMPLE))?;
-        if let Some(added) = &added {
-            std::fs::File::options().append(true).open(&file.path)?.write_all(added.as_bytes())?;
-        }
-        anyhow::Ok(added)
-    };
-    match append().with_context(|| path.to_string())? {
-        added if json => print_json(&json!({"policy": name, "expected": yes, "added": added.is_some()})),
-        Some(added) => print(format!(
-            "Added to {path}:\n{}\nReword `When` until `tomte policies test` passes. Whoever can read the file can read these words.",
-            added.trim().lines().last().unwrap_or_default()
+    let (path, line) = (made.path.display(), &made.line);
+    match made.added {
+        _ if json => print_json(&json!(made)),
+        true => print(format!(
+            "Added to {path}:\n{line}\nReword `When` until `tomte policies test` passes. Whoever can read the file can read these words."
         )),
-        None => print(format!("{path} has this example already.")),
+        false => print(format!("{path} has this example already.")),
     }
 }

@@ -109,6 +109,8 @@ async fn first_sweep(store: &Store, now: Time) -> Result<Time> {
 
 async fn forget(store: &Store, settings: &Settings, now: Time) -> Result<()> {
     store.forget_expired(now - DAY).await?;
+    store.forget_updates(now - DAY * 7).await?;
+    store.forget_actions(now - settings.tasks.0).await?;
     let journals = store.forget_journals(now - settings.steps.0).await?;
     let tasks = store.forget_tasks(now - settings.tasks.0).await?;
     let events = store.forget_events(now - settings.events.0).await?;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod compaction;
+mod context;
 mod directives;
 mod ending;
 mod finding;
@@ -45,6 +46,11 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// Subscribes now. The future answers the dashboard until it is dropped.
+    pub async fn serve(&self) -> anyhow::Result<impl Future<Output = ()> + use<>> {
+        self.bus.serve(self.store.clone(), context::show).await
+    }
+
     /// Returns after `shutdown`, once every task in hand is back in the queue.
     pub async fn run(self) {
         let (worker, in_hand) = (Arc::new(self), TaskTracker::new());

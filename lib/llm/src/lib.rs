@@ -109,6 +109,10 @@ impl Llm {
         of_roles.max().unwrap_or_default() * attempts * 3
     }
 
+    pub fn with_own_tally(&self) -> Self {
+        Self { meter: Arc::new(self.meter.with_own_tally()), ..self.clone() }
+    }
+
     pub fn tally(&self) -> Tally {
         self.meter.tally()
     }

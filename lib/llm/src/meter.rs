@@ -29,12 +29,16 @@ pub struct Meter {
     limits: Limits,
     tally: Mutex<Tally>,
     /// What the store could not take. No call is made until it has.
-    unrecorded: Mutex<Vec<(Usage, Time)>>,
+    unrecorded: Arc<Mutex<Vec<(Usage, Time)>>>,
 }
 
 impl Meter {
     pub fn new(store: Store, limits: Limits) -> Self {
-        Self { store, limits, tally: Mutex::default(), unrecorded: Mutex::default() }
+        Self { store, limits, tally: Mutex::default(), unrecorded: Arc::default() }
+    }
+
+    pub fn with_own_tally(&self) -> Self {
+        Self { unrecorded: self.unrecorded.clone(), ..Self::new(self.store.clone(), self.limits.clone()) }
     }
 
     pub fn tally(&self) -> Tally {

@@ -1,6 +1,7 @@
 //! The words that cross a boundary between Tomte's parts. Nothing here does I/O.
 
 mod approval;
+pub mod context;
 mod event;
 mod evidence;
 mod ids;
@@ -15,6 +16,7 @@ pub mod sources;
 mod task;
 pub mod text;
 mod time;
+mod update;
 mod work;
 pub mod workspace;
 
@@ -32,4 +34,5 @@ pub use repo::{Repo, Suite};
 pub use request::{Blob, Failure, Request};
 pub use task::{Authority, Budget, Deliverable, Lease, Mandate, Outcome, State, Task};
 pub use time::Time;
+pub use update::Update;
 pub use work::{Queue, Work};

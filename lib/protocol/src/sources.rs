@@ -5,7 +5,21 @@ use serde::{Deserialize, Serialize};
 use crate::request::requests;
 use crate::{Audience, Blob, Source};
 
-requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool, Checkup -> Condition);
+requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool, Checkup -> Condition, Healths -> Vec<Health>);
+
+/// Asks for each connector's health in full, for an operator.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Healths;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub source: String,
+    /// `ok`, `unverified` or `failing`.
+    pub health: String,
+    pub last_event: Option<crate::Time>,
+    /// By part.
+    pub faults: std::collections::BTreeMap<String, String>,
+}
 
 /// Asks how the connectors are.
 #[derive(Debug, Serialize, Deserialize)]

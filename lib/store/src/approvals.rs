@@ -63,6 +63,35 @@ impl Tx {
         Ok(Ok(approval.task))
     }
 
+    /// Changes the words of a held notice, and so its hash.
+    pub async fn reword(
+        &mut self,
+        hash: &str,
+        title: Option<&str>,
+        words: &str,
+    ) -> Result<Result<String, Stale>> {
+        let awaited = self.awaited().await?.into_iter().find(|awaited| awaited.approval.hash == hash);
+        let Some(Awaited { approval, notice: Some(id) }) = awaited else { return Ok(Err(UNKNOWN)) };
+        let mut notices = self.notices_of(&approval.task).await?.into_iter().map(|outgoing| outgoing.notice);
+        let mut notice = notices.find(|notice| notice.id == id).context("the notice is gone")?;
+        let clean = |words: &str| text(&protocol::secrets::mask(words.trim()));
+        match &mut notice.body {
+            Body::Message { text, .. } => *text = clean(words),
+            Body::PullRequest(change) => {
+                change.title = protocol::text::one_line(&clean(title.unwrap_or(&change.title)), 100);
+                change.cause = clean(words);
+            }
+        }
+        let exact = serde_json::to_string(&notice)?;
+        query("UPDATE notices SET body = $1 WHERE id = $2")
+            .bind(&exact)
+            .bind(&id)
+            .execute(self.conn())
+            .await?;
+        self.news.updates.push(protocol::Update::Notice { id, task: notice.task, delivery: Delivery::Held });
+        Ok(Ok(Approval::hash_of(&exact)))
+    }
+
     async fn release_notice(
         &mut self,
         task: &TaskId,

@@ -47,6 +47,7 @@ impl Tx {
         let seqs: Vec<_> = events.iter().map(|(event, _)| new.remove(&text(&event.key()))).collect();
         let stored = events.iter().zip(&seqs).filter(|(_, seq)| seq.is_some());
         let stored: Vec<_> = stored.map(|((event, fate), _)| (*event, fate)).collect();
+        stored.iter().for_each(|(event, fate)| self.news.of_event(event.key(), None, fate));
         self.pass_on(&stored, now).await?;
         Ok(seqs)
     }
@@ -70,6 +71,7 @@ impl Tx {
         .rows_affected()
             == 1;
         if moved {
+            self.news.of_event(heard.event.key(), Some(&heard.fate), fate);
             self.pass_on(&[(&heard.event, fate)], now).await?;
         }
         Ok(moved)

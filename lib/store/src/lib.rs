@@ -3,8 +3,10 @@
 //! Reads are methods of [`Db`], writes are methods of [`Tx`]. Write transactions run one at a
 //! time on both databases, so what a transaction reads still holds when it commits.
 
+mod actions;
 mod alerts;
 mod approvals;
+mod browsing;
 mod checkpoints;
 mod events;
 mod findings;
@@ -20,6 +22,7 @@ mod sources;
 mod steps;
 mod suites;
 mod tasks;
+mod updates;
 mod usage;
 
 use std::ops::{Deref, DerefMut};
@@ -30,10 +33,12 @@ use protocol::text::without_nul as text;
 use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
+pub use actions::Action;
 pub use alerts::*;
 pub use approvals::{Awaited, Stale};
+pub use browsing::{Funnel, Newest};
 pub use checkpoints::Checkpoint;
 pub use events::*;
 pub use notices::*;
@@ -41,6 +46,7 @@ pub use policies::*;
 pub use routing::*;
 pub use suites::*;
 pub use tasks::LeaseLost;
+pub use updates::{HEARD, INTERRUPTION, MATCHED};
 pub use usage::*;
 
 #[derive(Clone)]
@@ -49,6 +55,7 @@ pub struct Store {
     writer: AnyPool,
     begin: &'static str,
     enqueued: Arc<Notify>,
+    updated: watch::Sender<()>,
 }
 
 impl Store {
@@ -60,12 +67,23 @@ impl Store {
         // In a task of its own: cancelled half-way, it would leave the write lock with an idle connection.
         let (writer, begin) = (self.writer.clone(), self.begin);
         let db = Db::Writing(tokio::spawn(async move { writer.begin_with(begin).await }).await??);
-        Ok(Tx { db, enqueued: false, relay: self.enqueued.clone() })
+        Ok(Tx {
+            db,
+            enqueued: false,
+            relay: self.enqueued.clone(),
+            news: Default::default(),
+            updated: self.updated.clone(),
+        })
     }
 
     /// Resolves once this process has committed something to the outbox.
     pub async fn enqueued(&self) {
         self.enqueued.notified().await;
+    }
+
+    /// Changes when this process commits an update.
+    pub fn updated(&self) -> watch::Receiver<()> {
+        self.updated.subscribe()
     }
 
     pub async fn close(&self) {
@@ -93,12 +111,18 @@ pub struct Tx {
     db: Db,
     enqueued: bool,
     relay: Arc<Notify>,
+    news: updates::News,
+    updated: watch::Sender<()>,
 }
 
 impl Tx {
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        let has_news = self.write_news(protocol::Time::now()).await?;
         if let Db::Writing(transaction) = self.db {
             transaction.commit().await?;
+        }
+        if has_news {
+            self.updated.send_replace(());
         }
         if self.enqueued {
             self.relay.notify_one();

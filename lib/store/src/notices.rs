@@ -30,7 +30,7 @@ impl Tx {
     /// listeners read the store itself.
     pub async fn insert_notice(&mut self, notice: &Notice, delivery: Delivery, now: Time) -> Result<()> {
         let lane = notice.lane();
-        query(
+        let inserted = query(
             "INSERT INTO notices (id, task, lane, body, delivery, created_at) VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (id) DO NOTHING",
         )
@@ -42,6 +42,9 @@ impl Tx {
         .bind(now.0)
         .execute(self.conn())
         .await?;
+        if inserted.rows_affected() == 1 && delivery != Delivery::Pending {
+            self.announce(notice, delivery);
+        }
         if let Some(task) = &notice.task {
             // In a flat chat, a reply to this notice is for its task.
             let anchor = notice.to.address.anchor(&notice.id);
@@ -68,6 +71,9 @@ impl Tx {
         .bind(i64::from(next.unclear))
         .bind(text(&read.notice.to.chat()));
         let changed = update.execute(self.conn()).await?.rows_affected() == 1;
+        if changed && next.delivery != read.delivery {
+            self.announce(&read.notice, next.delivery);
+        }
         if changed && next.delivery == Delivery::Pending && next.attempts == read.attempts {
             match (&read.notice.body, read.delivery) {
                 (Body::Message { .. }, Delivery::Held) => self.move_last(next, now).await?,
@@ -76,6 +82,15 @@ impl Tx {
             }
         }
         Ok(changed)
+    }
+
+    fn announce(&mut self, Notice { id, task, to, kind, body, .. }: &Notice, delivery: Delivery) {
+        let interrupts =
+            matches!(body, Body::Message { .. }) && (*kind == protocol::Kind::Question || !to.asked);
+        if interrupts && delivery == Delivery::Sent {
+            self.news.count(crate::INTERRUPTION);
+        }
+        self.news.updates.push(protocol::Update::Notice { id: id.clone(), task: task.clone(), delivery });
     }
 
     /// A message that comes back to its lane joins the end, where those who page through it will see it.
@@ -171,7 +186,7 @@ impl Db {
     }
 }
 
-fn all(rows: Vec<AnyRow>) -> Result<Vec<Outgoing>> {
+pub(crate) fn all(rows: Vec<AnyRow>) -> Result<Vec<Outgoing>> {
     let outgoing = |row: &AnyRow| {
         Ok(Outgoing {
             seq: row.try_get("seq")?,

@@ -22,6 +22,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("alerts", include_str!("../migrations/0008_alerts.sql")),
     ("findings", include_str!("../migrations/0009_findings.sql")),
     ("suites", include_str!("../migrations/0010_suites.sql")),
+    ("dashboard", include_str!("../migrations/0011_dashboard.sql")),
 ];
 
 struct Dialect {
@@ -71,6 +72,7 @@ impl Store {
             writer,
             begin: dialect.begin,
             enqueued: Default::default(),
+            updated: Default::default(),
         })
     }
 }

@@ -144,6 +144,15 @@ impl Store {
         self.delete("usage", old, before.0).await
     }
 
+    /// The last one stays, since the next is numbered from it.
+    pub async fn forget_updates(&self, before: Time) -> Result<usize> {
+        self.delete("updates", "at < $1 AND seq < (SELECT MAX(seq) FROM updates)", before.0).await
+    }
+
+    pub async fn forget_actions(&self, before: Time) -> Result<usize> {
+        self.delete("actions", "at < $1", before.0).await
+    }
+
     /// Claims and pairing codes that ran out before then.
     pub async fn forget_expired(&self, before: Time) -> Result<()> {
         let mut tx = self.begin().await?;

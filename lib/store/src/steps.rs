@@ -32,6 +32,7 @@ impl Tx {
         {
             bail!(LeaseLost);
         }
+        self.news.updates.push(protocol::Update::Step { task: lease.task.clone(), number });
         query("INSERT INTO steps (task, number, body, at) VALUES ($1, $2, $3, $4)")
             .bind(lease.task.as_str())
             .bind(number as i64)

@@ -16,6 +16,7 @@ pub struct LeaseLost;
 
 impl Tx {
     pub async fn insert_task(&mut self, task: &Task) -> Result<()> {
+        self.news.tasks.insert(task.id.clone());
         query(
             "INSERT INTO tasks (id, title, state, reason, mandate, epoch, interruptions, created_at, updated_at)
              VALUES ($1, $2, 'queued', '', $3, 0, 0, $4, $4)",
@@ -49,11 +50,14 @@ impl Tx {
             "UPDATE tasks SET state = 'running', epoch = epoch + 1, updated_at = $1
              WHERE id = $2 AND state = 'queued' RETURNING *",
         );
-        Ok(all(update.bind(now.0).bind(id.as_str()).fetch_all(self.conn()).await?)?.pop())
+        let claimed = all(update.bind(now.0).bind(id.as_str()).fetch_all(self.conn()).await?)?.pop();
+        self.news.tasks.extend(claimed.as_ref().map(|_| id.clone()));
+        Ok(claimed)
     }
 
     /// Queues a running task again at `due_at`. An interruption counts towards giving up on it.
     pub async fn release(&mut self, lease: &Lease, interrupted: bool, due_at: Time) -> Result<()> {
+        self.news.tasks.insert(lease.task.clone());
         self.hold(lease).await?;
         query("UPDATE tasks SET state = 'queued', interruptions = interruptions + $1 WHERE id = $2")
             .bind(i64::from(interrupted))
@@ -73,6 +77,7 @@ impl Tx {
     }
 
     pub async fn block(&mut self, lease: &Lease, reason: &str, now: Time) -> Result<()> {
+        self.news.tasks.insert(lease.task.clone());
         self.hold(lease).await?;
         let update = query("UPDATE tasks SET state = 'blocked', reason = $1, updated_at = $2 WHERE id = $3");
         update.bind(text(reason)).bind(now.0).bind(lease.task.as_str()).execute(self.conn()).await?;
@@ -81,6 +86,7 @@ impl Tx {
 
     /// Queues a blocked task, and says whether it was one.
     pub async fn retry(&mut self, id: &TaskId, now: Time) -> Result<bool> {
+        self.news.tasks.insert(id.clone());
         let update = query(
             "UPDATE tasks SET state = 'queued', reason = '', interruptions = 0, stalled_at = NULL, updated_at = $1
              WHERE id = $2 AND state = 'blocked'",
@@ -91,6 +97,7 @@ impl Tx {
 
     /// Parks a task until a message comes or the deadline passes.
     pub async fn wait(&mut self, lease: &Lease, deadline: Time, now: Time) -> Result<()> {
+        self.news.tasks.insert(lease.task.clone());
         self.hold(lease).await?;
         query("UPDATE tasks SET state = 'waiting', deadline = $1, updated_at = $2 WHERE id = $3")
             .bind(deadline.0)
@@ -111,6 +118,7 @@ impl Tx {
         let overtakes = |task: Task| {
             task.state == State::Blocked || (task.state == State::Queued && task.mandate.is_unprompted())
         };
+        self.news.tasks.extend(woken.then(|| id.clone()));
         let queue = if woken {
             self.queue_for(id).await?
         } else if self.task(id).await?.is_some_and(overtakes) && self.queue_for(id).await? == Queue::Run {
@@ -146,6 +154,7 @@ impl Tx {
         for heard in self.unread(id).await? {
             self.decide(&heard, &Fate { stage: Stage::Done, ..heard.fate.clone() }, now).await?;
         }
+        self.news.tasks.insert(id.clone());
         self.let_go(id).await?;
         self.enqueue(Queue::Nudge, id.as_str(), now).await?;
         // The worker that takes an ended task deletes its workspace.
@@ -190,6 +199,7 @@ impl Tx {
         reason: &str,
         result: Option<&str>,
     ) -> Result<()> {
+        self.news.tasks.insert(id.clone());
         query("UPDATE tasks SET outcome = $1, reason = $2, result = COALESCE($3, result) WHERE id = $4")
             .bind(<&str>::from(outcome))
             .bind(text(reason))
