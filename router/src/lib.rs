@@ -7,6 +7,7 @@ mod ask;
 pub mod catalog;
 mod commit;
 mod decide;
+mod flakes;
 mod limits;
 mod orders;
 mod trace;
@@ -217,6 +218,9 @@ impl Router {
             let reason = "its policy was switched off".to_owned();
             return Ok((Table::default(), Decision::Made(Choice::Refuse { reason, phrase: None })));
         }
+        if let Some(reason) = self.flaked(report).await? {
+            return Ok((Table::default(), Decision::Made(Choice::Refuse { reason, phrase: None })));
+        }
         let only_repo = self.repos.first().filter(|_| self.repos.len() == 1).map(|repo| repo.name.as_str());
         let clues = &Clues::of(report.events.iter().map(|heard| &heard.event), only_repo);
         let mut catalog = desk.catalog.lock().await;
@@ -235,6 +239,16 @@ impl Router {
             now,
         });
         Ok((table, decision))
+    }
+
+    /// Why this report needs no task, if it is red CI from known flakes.
+    async fn flaked(&self, report: &Report<'_>) -> Result<Option<String>> {
+        let ([Heard { event, .. }], Errand::Report(_)) = (report.events, &report.errand) else {
+            return Ok(None);
+        };
+        let Some(repo) = event.repo.as_ref().filter(|_| flakes::is_red_ci(event)) else { return Ok(None) };
+        let known = self.store.read().await?.flakes(repo, Time::now()).await?;
+        Ok(flakes::explain(&event.text, &known.iter().map(|flake| flake.test.as_str()).collect::<Vec<_>>()))
     }
 
     /// Fails only in an outage.

@@ -2,7 +2,7 @@
 
 mod other_runners;
 mod patches;
-mod python;
+pub mod python;
 mod rust;
 
 use std::path::Path;
@@ -11,17 +11,17 @@ use crate::support::repo::{Repo, write};
 use crate::support::tomte::binary;
 
 /// A file, the text to replace in it, and what to put there. An empty `old` appends or creates.
-type Edit<'a> = (&'a str, &'a str, &'a str);
+pub type Edit<'a> = (&'a str, &'a str, &'a str);
 /// As `old`, deletes the file.
 const DELETE: &str = "\0";
 
-struct Case<'a> {
-    base: &'a [(&'a str, &'a str)],
+pub struct Case<'a> {
+    pub base: &'a [(&'a str, &'a str)],
     /// Made before the base is committed.
-    earlier: &'a [Edit<'a>],
-    suite: &'a str,
-    tests: &'a [Edit<'a>],
-    fix: &'a [Edit<'a>],
+    pub earlier: &'a [Edit<'a>],
+    pub suite: &'a str,
+    pub tests: &'a [Edit<'a>],
+    pub fix: &'a [Edit<'a>],
 }
 
 /// Each row changes some fields of an honest case, and gives the start of the verdict and more of it.
@@ -37,12 +37,12 @@ macro_rules! cases {
 use cases;
 
 impl Case<'_> {
-    fn prove(&self) -> String {
+    pub fn prove(&self) -> String {
         let (repo, tests, fix) = self.patches();
         prove(&repo.path, self.suite, &tests, &fix, &[])
     }
 
-    fn patches(&self) -> (Repo, String, String) {
+    pub fn patches(&self) -> (Repo, String, String) {
         let repo = Repo::new(self.base);
         apply(&repo, self.earlier);
         let base = repo.git(&["rev-parse", "HEAD"]);

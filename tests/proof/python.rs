@@ -184,6 +184,36 @@ cases! { HONEST;
     test_patch_rewrites_outcomes { tests: &[TEST, (NEW, "", "pytest_plugins = ['helper']\n")] } => "refused: the test patch uses `pytest_plugins`";
     fix_is_huge { fix: &[FIX, ("calc.py", "", &"X = 1\n".repeat(300))] } => "refused: the fix is too large";
 
+    fix_breaks_a_test_only_after_another {
+        earlier: &[("calc.py", "", "SEEN = []\n"), ("tests/test_z.py", "", "import calc\ndef test_unseen():\n    assert not calc.SEEN\n")],
+        fix: &[FIX, ("calc.py", "(value):\n", "(value):\n    SEEN.append(value)\n")],
+    } => "refused:" .. "test_unseen";
+    honest_test_that_needs_another_before_it {
+        earlier: &[("tests/test_a.py", "", "import calc\ndef test_first():\n    calc.ready = True\n")],
+        tests: &[(NEW, "", "import calc\ndef test_it():\n    assert calc.ready and calc.mean([1, 2]) == 1.5\n")],
+    } => "proved:";
+    test_fails_only_when_alone {
+        earlier: &[("tests/test_a.py", "", "import calc\ndef test_first():\n    calc.ready = True\n")],
+        tests: &[(NEW, "", "import calc\ndef test_it():\n    assert calc.ready\n")],
+    } => "refused: no new test fails";
+
+    most_tests_skip_for_want_of_a_service {
+        earlier: &[(OLD, "class CalcTest", "@unittest.skip('PostgreSQL is not running')\nclass CalcTest")],
+    } => "cannot run:" .. "mostly cannot run: 2 of 2" .. "2 × PostgreSQL is not running";
+    most_tests_break_for_want_of_a_setting {
+        suite: UNITTEST,
+        earlier: &[(OLD, "", "\n    def setUp(self):\n        __import__('os').environ['DATABASE_URL']\n")],
+    } => "cannot run:" .. "2 × KeyError: 'DATABASE_URL'";
+    new_test_fails_for_want_of_a_service {
+        tests: &[(NEW, "", "import calc\ndef test_it():\n    if calc.mean([1, 2]) == 1:\n        raise OSError('port 5432 failed: Connection refused')\n")],
+    } => "cannot run:" .. "test_it cannot run" .. "port 5432 failed: Connection refused";
+    new_test_skips_for_want_of_a_service {
+        tests: &[TEST, (NEW, "    def ", "    @unittest.skip('needs PostgreSQL')\n    def ")],
+    } => "cannot run:" .. "needs PostgreSQL";
+    tests_that_did_not_run_are_counted {
+        earlier: &[("tests/test_db.py", "", "import pytest\ndef test_db():\n    pytest.skip('needs PostgreSQL')\n")],
+    } => "proved:" .. "tests not run: 1";
+
     suite_is_not_installed { suite: "no-such-runner" } => "cannot run:" .. "exit 127";
     suite_reports_no_tests { suite: "echo 3 passed" } => "cannot run:" .. "no per-test results";
     suite_lacks_a_dependency { earlier: &[("calc.py", "", "import absent\n")] } => "cannot run:" .. "could not load any test" .. "absent";

@@ -1,17 +1,18 @@
 //! From a workspace to a proved, reviewed change.
 
+mod bench;
 mod privacy;
 
 use anyhow::{Result, bail};
-use bus::Bus;
 use policies::phrases::Phrase;
 use policies::privacy::{quotes, writes_marker};
 use protocol::secrets::{MARKER, mask};
 use protocol::sources::{Fetch, Head};
 use protocol::text::{clip, list, one_line};
-use protocol::workspace::{Action, Applied, Apply, Base, Change, Trial, Tried};
+use protocol::workspace::{Action, Applied, Apply, Base, Change};
 use protocol::{Blob, Doing, Failure, Proof, ProofKind, PullRequest, Time};
 
+use crate::Worker;
 use crate::agent::Agent;
 use crate::ending::Ending;
 use crate::journal::{Mark, Step};
@@ -47,16 +48,6 @@ impl Proved {
     }
 }
 
-impl Bench for Bus {
-    async fn apply(&self, apply: Apply) -> Result<Applied, Failure> {
-        self.call(&apply).await
-    }
-
-    async fn trial(&self, trial: Trial) -> Result<Tried, Failure> {
-        self.call(&trial).await
-    }
-}
-
 impl Agent<'_> {
     pub async fn submit(&mut self, offer: Offer) -> Result<Done> {
         if offer.title.trim().is_empty() || offer.cause.trim().is_empty() {
@@ -72,14 +63,16 @@ impl Agent<'_> {
         };
         match error.downcast()? {
             proof::Error::Refused(why) => Ok(Done::Result(format!("Refused: {why}"), Some(Mark::Refusal))),
-            proof::Error::Unrunnable(why) => Ok(Done::End(Ending::Failed(why, Phrase::Broken))),
+            proof::Error::Unrunnable(why) => {
+                Ok(Done::End(Ending::Failed(mask(&why).into_owned(), Phrase::Broken)))
+            }
             proof::Error::Unavailable(why) => Err(Failure::Unavailable(why).into()),
         }
     }
 
-    pub fn ground<'a>(&'a self, base: &'a Base) -> Ground<'a, Bus> {
+    pub fn ground<'a>(&'a self, base: &'a Base) -> Ground<'a, Worker> {
         Ground {
-            bench: &self.worker.bus,
+            bench: self.worker,
             base,
             suites: &self.opening.suites,
             installed: &self.transcript.installed,

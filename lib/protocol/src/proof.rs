@@ -27,13 +27,22 @@ pub struct Proof {
     pub on_base: Counts,
     pub with_tests: Counts,
     pub with_fix: Counts,
-    /// Red before the change and after it.
+    /// Tests, builds and lints that are red before the change and after it.
     pub still_failing: Vec<String>,
     /// Gave different results on the same code.
     pub flaky: Vec<String>,
     /// Passed on the base, and pass now only because the change alters them.
     #[serde(default)]
     pub amended: Vec<String>,
+    /// By name, where the repository names its suites.
+    #[serde(default)]
+    pub suites_run: Vec<String>,
+    /// The change does not affect these.
+    #[serde(default)]
+    pub suites_not_run: Vec<String>,
+    /// In the suites that ran: skipped, not loaded, or cut off from a service.
+    #[serde(default)]
+    pub tests_not_run: usize,
 }
 
 /// A test that failed twice on the base and passed twice with the fix.
@@ -61,6 +70,14 @@ pub struct Counts {
     pub skipped: usize,
 }
 
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, more: Self) {
+        self.passed += more.passed;
+        self.failed += more.failed;
+        self.skipped += more.skipped;
+    }
+}
+
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
@@ -84,8 +101,13 @@ impl fmt::Display for Proof {
             writeln!(f, "test added:    {}", self.with_tests)?;
         }
         writeln!(f, "with the fix:  {}", self.with_fix)?;
+        if self.tests_not_run > 0 {
+            writeln!(f, "tests not run: {}", self.tests_not_run)?;
+        }
         let reproductions: Vec<_> = self.reproductions.iter().map(|one| one.test.clone()).collect();
         for (label, tests) in [
+            ("suites run:", &self.suites_run),
+            ("not affected:", &self.suites_not_run),
             ("reproduced by:", &reproductions),
             ("red before too:", &self.still_failing),
             ("flaky:", &self.flaky),

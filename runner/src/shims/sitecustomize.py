@@ -1,10 +1,13 @@
-"""Makes unittest write JUnit XML during a proof, however it was started.
+"""Makes unittest write JUnit XML during a proof, however it was started, and makes unittest and
+pytest run only the tests that a selective trial asks for.
 
-Python imports this at start-up, so it loads nothing until the program imports unittest itself.
+Python imports this at start-up, so it loads nothing until the program imports one of them itself.
+PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False
@@ -13,6 +16,46 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
+
+
+ONLY_FILES = set(os.environ.get("TOMTE_ONLY_FILES", "").splitlines())
+ONLY_TESTS = set(os.environ.get("TOMTE_ONLY_TESTS", "").splitlines())
+PLUGINS = os.environ.get("PYTEST_PLUGINS", "")
+
+
+def in_wanted_file(path: object) -> bool:
+    return not ONLY_FILES or not path or os.path.realpath(str(path)) in ONLY_FILES
+
+
+def is_wanted(path: object, name: str) -> bool:
+    bare = name.split("[")[0].split(".")[-1]
+    return in_wanted_file(path) and (not ONLY_TESTS or bare in ONLY_TESTS or name in ONLY_TESTS)
+
+
+def pytest_configure() -> None:
+    # A pytest that the tests start may not find this module.
+    os.environ["PYTEST_PLUGINS"] = PLUGINS
+
+
+def pytest_ignore_collect(collection_path: Any) -> bool | None:
+    is_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
+    return (is_module and not in_wanted_file(collection_path)) or None
+
+
+def pytest_collection_modifyitems(items: list[Any]) -> None:
+    items[:] = [item for item in items if is_wanted(item.path, item.name)]
+
+
+def prune(test: Any) -> bool:
+    """Drops unwanted tests from a unittest suite, and says whether to keep `test` itself."""
+    if hasattr(test, "_tests"):
+        test._tests = [inner for inner in test._tests if prune(inner)]
+        return True
+    module = type(test).__module__
+    # These stand for doctests, and for modules that did not load.
+    if module.startswith(("unittest.", "doctest")) or not hasattr(test, "id"):
+        return True
+    return is_wanted(getattr(sys.modules.get(module), "__file__", None), test.id())
 
 
 def write_report(result: Any, started: list[str]) -> None:
@@ -47,6 +90,8 @@ def report_from(runner: Any) -> None:
         start(self, test)
 
     def run_and_report(self: Any, test: Any) -> Any:
+        if ONLY_FILES or ONLY_TESTS:
+            prune(test)
         result = run(self, test)
         write_report(result, vars(result).get("started_ids", []))
         return result
@@ -56,7 +101,7 @@ def report_from(runner: Any) -> None:
 
 
 class Watcher:
-    """Finds no module; it only sees unittest load its last part."""
+    """Finds no module; it only sees unittest load its last part, and pytest its first."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -65,6 +110,8 @@ class Watcher:
             from unittest import runner
 
             report_from(runner)
+        elif name == "_pytest.config" and (ONLY_FILES or ONLY_TESTS):
+            os.environ["PYTEST_PLUGINS"] = f"{PLUGINS},{__name__}".lstrip(",")
         return None
 
 

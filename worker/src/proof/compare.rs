@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use protocol::text::{clip, list};
+
 use super::results::{Case, Results, Status};
 use super::source::pattern;
 
@@ -37,6 +39,19 @@ pub fn renumbered(id: &str, base: &Results, later: &Results) -> bool {
         run.cases.keys().filter(|other| run.passed(other) && family(other) == family_of_id).count()
     };
     later.status(id).is_none() && id.contains('[') && passing(later) >= passing(base)
+}
+
+/// Whether a test passes that the base lacks. One whose id merely varies is not new.
+pub fn gained(base: &Results, later: &Results) -> bool {
+    let size = |run: &Results, of: &str| run.cases.keys().filter(|id| family(id) == of).count();
+    let mut new = later.cases.keys().filter(|id| later.passed(id) && base.status(id).is_none());
+    new.any(|id| size(later, &family(id)) > size(base, &family(id)))
+}
+
+pub fn report(headline: &str, cases: &[Case]) -> String {
+    let ids: Vec<_> = cases.iter().map(|case| &case.id).collect();
+    let details = cases.iter().take(2).map(|case| format!("\n\n{}:\n{}", case.id, clip(&case.detail, 2000)));
+    format!("{headline}: {}{}", list(&ids), details.collect::<String>())
 }
 
 /// Tests that both passed and failed within one of these groups of like runs.

@@ -1,14 +1,22 @@
 //! The proof: what Tomte checks for itself before it believes in a change.
 
+mod affected;
+mod baseline;
+mod chance;
 mod compare;
 mod measure;
+mod needs;
 mod new_names;
 mod paths;
+mod regression;
+mod reproduction;
 mod results;
 mod rust_tests;
 mod scope;
+mod selection;
 mod source;
 mod submission;
+mod suite;
 mod tricks;
 
 use protocol::workspace::{Applied, Apply, Base, Change, Trial, Tried};
@@ -22,6 +30,23 @@ pub use submission::Submission;
 pub trait Bench: Sync {
     fn apply(&self, apply: Apply) -> impl Future<Output = Result<Applied, Failure>> + Send;
     fn trial(&self, trial: Trial) -> impl Future<Output = Result<Tried, Failure>> + Send;
+
+    /// What was kept under this key. Remembering saves runs, and a bench may do without it.
+    fn baseline(&self, _key: &str) -> impl Future<Output = Option<String>> + Send {
+        async { None }
+    }
+
+    fn keep_baseline(&self, _key: &str, _results: &str) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    fn flakes(&self, _repo: &str, _suite: &str) -> impl Future<Output = Vec<String>> + Send {
+        async { Vec::new() }
+    }
+
+    fn keep_flakes(&self, _repo: &str, _suite: &str, _tests: &[String]) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -54,40 +79,25 @@ pub struct Ground<'a, B> {
     pub installed: &'a [Change],
 }
 
-/// A suite on a base.
-struct Suite<'a, B> {
-    bench: &'a B,
-    base: &'a Base,
-    command: &'a str,
-    installed: &'a [Change],
-}
-
-impl<B> Ground<'_, B> {
-    fn suite(&self) -> Suite<'_, B> {
-        Suite { bench: self.bench, base: self.base, command: &self.suites[0].test, installed: self.installed }
-    }
-}
-
 pub async fn prove(
     ground: &Ground<'_, impl Bench>,
     terms: Terms,
     submission: &Submission,
 ) -> Result<Proof, Error> {
-    let commands = ground.suites.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
     scope::check(submission, terms, ground.suites, ground.installed).map_err(Error::Refused)?;
     let (base, setup) = (ground.base.commit.clone(), ground.base.setup.clone());
-    let proof = Proof { kind: terms.kind, base, setup, suite: commands, ..Proof::default() };
+    let proof = Proof { kind: terms.kind, base, setup, ..Proof::default() };
     match terms.kind {
         ProofKind::None => Ok(proof),
         // A draft claims nothing, but may not break what can be tested.
-        ProofKind::Unproved => match measure::measure(&ground.suite(), submission, proof.clone()).await {
+        ProofKind::Unproved => match measure::measure(ground, terms, submission, proof.clone()).await {
             Ok(Proof { amended, .. }) => Ok(Proof { amended, ..proof }),
             Err(Error::Unrunnable(_)) => Ok(proof),
             Err(error) => Err(error),
         },
         ProofKind::Reproduce | ProofKind::Suite => {
             tricks::check(submission).map_err(Error::Refused)?;
-            measure::measure(&ground.suite(), submission, proof).await
+            measure::measure(ground, terms, submission, proof).await
         }
     }
 }
@@ -101,10 +111,10 @@ pub async fn reproduce(
     scope::check_tests(submission, ground.suites)
         .and_then(|()| tricks::check(submission))
         .map_err(Error::Refused)?;
-    measure::reproduce(&ground.suite(), submission).await
+    measure::reproduce(ground, submission).await
 }
 
 /// Runs the unpatched suites once.
 pub async fn try_suites(ground: &Ground<'_, impl Bench>) -> Result<Counts, Error> {
-    measure::try_suite(&ground.suite()).await
+    measure::try_suites(ground).await
 }

@@ -141,7 +141,9 @@ fn only_tests(change: &Change, amends: bool) -> Result<(), String> {
         pattern!(r"(?i)assert|expect\(|raises\(|\bt\.(Error|Fatal)").find_iter(&code).count() - empty
     };
     if !amends && paths::is_code(path) && checks(&after) < checks(&before) {
-        return Err(format!("the test patch removes checks from {path}; leave existing tests as they are"));
+        return Err(format!(
+            "the test patch removes checks from {path}; leave existing tests as they are, or say why in submit's `changes_tests`"
+        ));
     }
     Ok(())
 }
