@@ -89,9 +89,19 @@ fn not_configuration(change: &Change, suites: &[Suite], may_install: bool) -> Re
         let inside = inside.and_then(|inside| inside.to_str()).unwrap_or(path);
         let is_named =
             |word: &str| word.rsplit('=').next().is_some_and(|word| word.trim_start_matches("./") == inside);
-        suite
-            .commands()
-            .any(|command| command.split([' ', ';', '\'', '"']).any(is_named) && !command.contains("doctest"))
+        let names = |command: &String| command.split([' ', ';', '\'', '"']).any(is_named);
+        // A build or a lint may name the sources that it reads.
+        let starts =
+            pattern!(r"(?:^|[;&|(\n])\s*(?:(?:\S*/)?(?:sh|bash|python[\d.]*|node|tsx|ruby) +)?([^\s;&|]+)");
+        let is_script = |command: &String| starts.captures_iter(command).any(|found| is_named(&found[1]));
+        let is_source =
+            paths::is_code(path) && !pattern!(r"\.sh$|config|build|lint").is_match(paths::name(path));
+        (names(&suite.test) && !suite.test.contains("doctest"))
+            || suite
+                .build
+                .iter()
+                .chain(&suite.lint)
+                .any(|command| if is_source { is_script(command) } else { names(command) })
     };
     if may_install && is_manifest(path) && paths::is_configuration(path) {
         Err(format!("{path} says what is installed, so it may change only through install"))
