@@ -37,6 +37,27 @@ venv() {
   echo "$*" > "$dir/installed"
 }
 
+# Maven runs offline from Debian's own repository, and pnpm from a store that holds the sample workspace's packages.
+test_runners() {
+  local plugins=/usr/share/maven-repo/org/apache/maven/plugins pnpm=pnpm@10.34.11 wanted
+  packages 'default-jdk-headless:type javac' 'maven:test -x /usr/bin/mvn' 'junit4:test -f /usr/share/java/junit4.jar' \
+    "libsurefire-java:test -d $plugins/maven-surefire-plugin" \
+    "libmaven-compiler-plugin-java:test -d $plugins/maven-compiler-plugin" \
+    "libmaven-resources-plugin-java:test -d $plugins/maven-resources-plugin" \
+    'python3-setuptools:/usr/bin/python3 -c "import setuptools"' 'python3-wheel:/usr/bin/python3 -c "import wheel"' \
+    'python3-venv:/usr/bin/python3 -c "import ensurepip"'
+  if [[ ! -x .peers/runners/bin/cargo-nextest ]]; then
+    micromamba create --yes --quiet --no-deps --prefix "$PWD/.peers/runners" --channel conda-forge \
+      gradle=9.3.1 cargo-nextest=0.9.132
+  fi
+  wanted="$pnpm $(cat tests/peers/workspace/packages/*/package.json | cksum)"
+  [[ $(cat .peers/js/installed 2> /dev/null) == "$wanted" ]] && return
+  npm install --silent --ignore-scripts --prefix .peers/js "$pnpm" yarn@1.22.22
+  cp -r tests/peers/workspace .peers/js/
+  (cd .peers/js/workspace && ../node_modules/.bin/pnpm install --silent --ignore-scripts --no-frozen-lockfile --store-dir ../store)
+  echo "$wanted" > .peers/js/installed
+}
+
 for purpose; do
   case $purpose in
     run)
@@ -71,6 +92,7 @@ for purpose; do
         type micromamba &> /dev/null || { echo "Gitea, llama.cpp and Mailpit come from conda-forge: install micromamba" >&2; exit 1; }
         micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge gitea mailpit 'llama.cpp=*=cpu*'
       fi
+      test_runners
       if [[ ! -f .peers/smol.gguf ]]; then
         venv convert gguf huggingface_hub ml_dtypes safetensors
         .peers/convert/bin/python scripts/small_model.py .peers/smol.gguf

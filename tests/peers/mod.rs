@@ -1,10 +1,12 @@
-//! Against real servers. `make test-peers` installs them and runs these; `make test` leaves them out.
+//! Against real servers and tools. `make test-peers` installs them and runs these; `make test` leaves them out.
 
 mod gitea;
 mod lark_sdk;
 mod llama;
 mod mail_servers;
+mod monorepo;
 mod octokit;
+mod test_runners;
 
 use std::path::PathBuf;
 

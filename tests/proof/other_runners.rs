@@ -1,4 +1,4 @@
-use super::{Case, cases};
+use super::{Case, Edit, cases};
 
 const GO: Case = Case {
     base: &[
@@ -24,6 +24,13 @@ const GO: Case = Case {
 
 cases! { GO;
     go_honest {} => "proved:" .. "calc::TestHalf/odd";
+    go_runs_only_the_named_tests {
+        suite: "TOMTE_ONLY_TESTS=TestHalf go test -vet=off ./...",
+    } => "proved:" .. "calc::TestHalf/odd" .. "with the fix:  2 passed";
+    go_runs_only_the_named_files {
+        suite: "TOMTE_ONLY_FILES=$PWD/calc_test.go go test -vet=off ./...",
+        earlier: &[("red_test.go", "", "package calc\n\nimport \"testing\"\n\nfunc TestRed(t *testing.T) { t.Fail() }\n")],
+    } => "proved:" .. "with the fix:  3 passed, 0 failed";
     go_test_calls_a_new_function {
         tests: &[GO.tests[0], ("calc_test.go", "Half(1)", "Exact(1)")], fix: &[("calc.go", "", "\nfunc Exact(n int) float64 { return 0.5 }\n")],
     } => "refused:" .. "uses `Exact`";
@@ -48,8 +55,16 @@ const NODE: Case = Case {
     fix: &[("calc.js", "Math.floor(n / 2)", "n / 2")],
 };
 
+const RED_NAMESAKE: Edit = ("test/a.test.js", "", "require('node:test')('doubles', () => { throw 1 });\n");
+
 cases! { NODE;
     node_honest {} => "proved:" .. "with the fix:  2 passed";
+    node_tells_namesakes_apart_by_file {
+        earlier: &[RED_NAMESAKE], fix: &[NODE.fix[0], ("calc.js", "* 2", "* 3")],
+    } => "refused:" .. "test/calc.test.js::doubles";
+    node_runs_only_the_named_files {
+        earlier: &[RED_NAMESAKE], suite: "TOMTE_ONLY_FILES=$PWD/test/calc.test.js node --test",
+    } => "proved:" .. "with the fix:  2 passed, 0 failed";
     node_fix_breaks_another_test { fix: &[NODE.fix[0], ("calc.js", "* 2", "* 3")] } => "refused:" .. "doubles";
     node_test_calls_a_new_function {
         tests: &[NODE.tests[0], ("test/calc.test.js", "calc.half", "calc.exact")], fix: &[("calc.js", "", "exports.exact = (n) => n / 2;\n")],
@@ -57,6 +72,12 @@ cases! { NODE;
     node_test_reads_a_new_constant {
         tests: &[("test/calc.test.js", "", "test('flag', () => assert.equal(calc.FIXED, true));\n")], fix: &[("calc.js", "", "exports.FIXED = true;\n")],
     } => "refused:" .. "uses `FIXED`";
+}
+
+cases! { super::rust::HONEST;
+    cargo_runs_only_the_named_tests {
+        suite: "TOMTE_ONLY_TESTS=$'keeps_fractions\\nsrc/lib.rs - mean' cargo test",
+    } => "proved:" .. "calc src/lib.rs::tests::keeps_fractions" .. "with the fix:  1 passed";
 }
 
 const JUNIT: Case = Case {

@@ -1,4 +1,4 @@
-//! JUnit XML, which pytest, unittest and Node are made to write, and most other runners can.
+//! JUnit XML, which most runners are made to write, and most others can.
 
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
@@ -6,12 +6,15 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{Case, Status};
 
+/// What Maven and Gradle call the test that stands for a class which could not be set up.
+const CLASS_SETUP: [&str; 3] = ["", "initializationError", "classMethod"];
+
 /// `None` unless the report is whole.
 pub fn read(xml: &str) -> Option<Vec<Case>> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
     let (mut cases, mut suites) = (Vec::<Case>::new(), Vec::new());
-    let (mut in_case, mut depth) = (false, 0usize);
+    let (mut in_case, mut whole_class, mut depth) = (false, false, 0usize);
     loop {
         match reader.read_event().ok()? {
             Event::Start(tag) => match (tag.name().as_ref(), cases.last_mut().filter(|_| in_case)) {
@@ -20,6 +23,7 @@ pub fn read(xml: &str) -> Option<Vec<Case>> {
                     let (message, body) = (attribute(&tag, "message"), text(body.as_ref()));
                     case.status = case.status.max(match outcome {
                         "skipped" => Status::Skipped,
+                        _ if whole_class => Status::Unloaded,
                         _ if message == "collection failure" || case.id.contains("_FailedTest") => {
                             Status::Unloaded
                         }
@@ -35,7 +39,9 @@ pub fn read(xml: &str) -> Option<Vec<Case>> {
                         let idle =
                             ["notrun", "disabled", "skipped"].contains(&attribute(&tag, "status").as_str());
                         let status = if idle { Status::Skipped } else { Status::Passed };
-                        cases.push(Case { id: id(&tag, &suites), status, detail: String::new() });
+                        whole_class = CLASS_SETUP.contains(&attribute(&tag, "name").as_str());
+                        let id = if whole_class { attribute(&tag, "classname") } else { id(&tag, &suites) };
+                        cases.push(Case { id, status, detail: String::new() });
                         in_case = true;
                     }
                 }
@@ -89,6 +95,9 @@ mod tests {
         <testcase classname="a.B" name="bad"><failure message="m"><![CDATA[1 < 2]]></failure></testcase>
         <testcase classname="test" name="later"><skipped message="why"/></testcase>
         <testcase classname="" name="tests.c"><error message="collection failure">no module</error></testcase>
+        <testcase classname="a.C" name="retried"><flakyFailure message="m"><stackTrace>s</stackTrace></flakyFailure></testcase>
+        <testcase classname="a.C" name="red"><failure>first</failure><rerunFailure>second</rerunFailure></testcase>
+        <testcase classname="a.D" name="initializationError"><failure>no class</failure></testcase>
         </testsuite></testsuites>"#;
 
     #[test]
@@ -104,7 +113,10 @@ mod tests {
                 "a.B::ok[1<2] Passed ",
                 "a.B::bad Failed 1 < 2",
                 "outer::later Skipped why",
-                "tests.c Unloaded no module"
+                "tests.c Unloaded no module",
+                "a.C::retried Passed ",
+                "a.C::red Failed first",
+                "a.D Unloaded no class"
             ]
         );
     }

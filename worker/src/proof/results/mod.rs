@@ -11,6 +11,8 @@ use protocol::Counts;
 use protocol::text::clip;
 use protocol::workspace::{CHECKOUT, Exit, Tried};
 
+use super::source::pattern;
+
 const LONGEST_DETAIL: usize = 6000;
 
 /// From best to worst: where two reports disagree about a test, the worse one counts.
@@ -118,11 +120,40 @@ impl Results {
 
 /// A test's own name, as its source has it.
 pub fn short_name(id: &str) -> &str {
+    let id = pattern!(r" #\d+$").find(id).map_or(id, |nth| &id[..nth.start()]);
+    // JavaScript's titles and Go's subtests are free text, where brackets and dots mean nothing.
+    let free = pattern!(r"^[^:]*\.[cm]?[jt]sx?::(?:.*::)?(.+)|^[^:]*::((?:Test|Example|Fuzz)\w*)/");
+    if let Some(name) = free.captures(id).and_then(|found| found.get(1).or(found.get(2))) {
+        return name.as_str();
+    }
     let id = id.split('[').next().unwrap_or(id);
     let name = id.rsplit("::").next().unwrap_or(id);
+    // JUnit 5 adds a method's parameter types.
+    let name = pattern!(r"^\w+\([\w., ]*\)$").find(name).and(name.split('(').next()).unwrap_or(name);
     if name.contains(' ') {
         name
     } else {
         name.rsplit('.').next().and_then(|name| name.split('/').next()).unwrap_or(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_name_is_what_the_source_says() {
+        for (id, name) in [
+            ("tests.test_a.A::test_b[1.5-a::b]", "test_b"),
+            ("tests.test_a.A.test_b", "test_b"),
+            ("calc src/lib.rs::tests::half", "half"),
+            ("calc docs::src/lib.rs - mean #2", "src/lib.rs - mean"),
+            ("example.com/calc::TestHalf/1.5[a]", "TestHalf"),
+            ("app/[id]/page.test.tsx::Page::[a] is 1.5 #2", "[a] is 1.5"),
+            ("a.test.js::calc.half", "calc.half"),
+            ("shop.CalcTest::half(int, String)[1]", "half"),
+        ] {
+            assert_eq!(short_name(id), name);
+        }
     }
 }
