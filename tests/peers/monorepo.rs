@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::test_runners::peer;
+use crate::requests::change;
 use crate::support::model::{Model, Role, call, review, submit};
 use crate::support::repo::Repo;
 use crate::support::tomte::Tomte;
@@ -82,7 +83,7 @@ async fn fix_rounding(suites: &str) -> Value {
 
     let task = tomte.task(&task).await;
     assert_eq!(repo.tomtes_branches().len(), 1, "{task:#}");
-    let proof = task["proof"].clone();
+    let proof = change(&task)["proof"].clone();
     let reproduced = proof["reproductions"].to_string();
     for test in ["packages/cart/odd.test.js::odd", "test_odd::test_odd"] {
         assert!(reproduced.contains(test), "{task:#}");

@@ -23,6 +23,8 @@ fn check(repo: &Repo, setup: &str, suite: &str, [tests, fix]: [Files<'_>; 2], ex
     let [js, runners] = ["js", "runners"].map(|path| peer(path).display().to_string());
     let path = format!("export PATH=$PATH:{js}/node_modules/.bin:{runners}/bin");
     let more = ["--setup", &format!("{path}; {setup}"), "--read-only", &js, "--read-only", &runners];
+    // Debian's Maven does not start without it.
+    let more = [&more[..], &["--read-only", "/etc/maven/logging"]].concat();
     let verdict = crate::proof::prove(&repo.path, &format!("{path}; {suite}"), &tests, &fix, &more);
     for text in ["proved:"].iter().chain(expected) {
         assert!(verdict.contains(text), "no {text:?} in:\n{verdict}");
@@ -35,6 +37,7 @@ const TRICKY: &str = "describe('all', () => {
   test('unwritten snapshot', () => expect(1).toMatchSnapshot());
   let tries = 0;
   test('retried', () => expect(++tries).toBe(2));
+  (test.fails ?? test.failing)('expected', () => expect(1).toBe(2));
   test.skip('later', () => {});
 });
 ";
@@ -63,16 +66,16 @@ fn javascript(suite: &str, expected: &[&str]) {
 
 #[test]
 fn vitest_and_jest_report_every_test_of_a_workspace() {
-    javascript("pnpm -r test -u", &["with the fix:  6 passed, 7 failed, 2 skipped"]);
+    javascript("pnpm -r test", &["with the fix:  6 passed, 7 failed, 4 skipped"]);
 }
 
 #[test]
 fn vitest_and_jest_run_only_the_named_tests() {
     let suite = format!(
-        "export TOMTE_ONLY_TESTS='{ODD_NAME}'; (cd packages/cart; npx vitest); cd packages/money; yarn jest --watchAll"
+        "export TOMTE_ONLY_TESTS='{ODD_NAME}\nretried'; (cd packages/cart; npx vitest); cd packages/money; yarn jest --watchAll"
     );
     let unloaded = "packages/cart/broken.test.js, packages/money/broken.test.js";
-    javascript(&suite, &["with the fix:  2 passed, 2 failed, 0 skipped", unloaded]);
+    javascript(&suite, &["with the fix:  4 passed, 2 failed, 0 skipped", unloaded]);
 }
 
 #[test]
@@ -129,8 +132,12 @@ fn java(build: Files<'_>, setup: &str, suite: &str, expected: &[&str]) {
     check(&repo, setup, suite, [&tests, &fix], &[expected, &["shop.OddTest::holds"]].concat());
 }
 
-const ALL_BUT_ZERO: &str = "export TOMTE_ONLY_FILES=$(printf '%s\\n' \
-    $PWD/calc/src/test/java/shop/{ARed,Even}Test.java $PWD/app/src/test/java/shop/OddTest.java)";
+/// Selects the red test, the new one and one more.
+fn selecting(module: &str, class: &str) -> String {
+    let file = |(module, class)| format!("$PWD/{module}/src/test/java/shop/{class}.java");
+    let files = [("calc", "ARedTest"), ("app", "OddTest"), (module, class)].map(file);
+    format!("TOMTE_ONLY_FILES=\"{}\"", files.join("\n"))
+}
 
 #[test]
 fn maven_goes_on_to_dependent_modules_and_no_stale_report_counts() {
@@ -165,7 +172,12 @@ fn maven_goes_on_to_dependent_modules_and_no_stale_report_counts() {
         ("app/pom.xml", &module("app", &needs(&id("calc")))),
     ];
     let setup = "mkdir ~/.m2 && ln -s /usr/share/maven-repo ~/.m2/repository && mvn -o test -Dmaven.test.failure.ignore";
-    java(&build, setup, &format!("{ALL_BUT_ZERO}; mvn -o -ff test"), &["with the fix:  2 passed, 1 failed"]);
+    java(
+        &build,
+        setup,
+        &(selecting("calc", "EvenTest") + " mvn -o -ff test"),
+        &["with the fix:  2 passed, 1 failed"],
+    );
 }
 
 #[test]
@@ -180,8 +192,14 @@ fn gradle_runs_tests_that_are_up_to_date() {
         ("settings.gradle", "include 'calc', 'app'\n"),
         ("build.gradle", script),
         ("gradle.properties", "org.gradle.caching=true\n"),
-        ("gradlew", "exec gradle \"$@\"\n"),
+        // Like the wrapper, which would download Gradle, this meets no shim but Java's.
+        ("gradlew", &format!("exec {} \"$@\"\n", peer("runners/bin/gradle").display())),
     ];
     let setup = "gradle --offline :app:test";
-    java(&build, setup, "sh gradlew --offline test", &["with the fix:  3 passed, 1 failed"]);
+    java(
+        &build,
+        setup,
+        &(selecting("app", "ZeroTest") + " sh gradlew --offline test"),
+        &["on the base:   1 passed, 1 failed", "with the fix:  2 passed, 1 failed"],
+    );
 }
