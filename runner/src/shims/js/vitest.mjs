@@ -9,7 +9,8 @@ function cases(file, task, titles, inherited) {
   const errors = [...inherited, ...errorsOf(task)];
   if (task.tasks) return task.tasks.flatMap((inner) => cases(file, inner, [...titles, inner.name], errors));
   const state = task.result?.state;
-  const failed = state === 'fail' || (errors.length > 0 && task.mode === 'run');
+  // Vitest calls a test skipped whose `beforeAll` threw.
+  const failed = state === 'fail' || errors.length > 0;
   const status = failed ? 'failed' : state === 'pass' && !task.fails ? 'passed' : 'skipped';
   return [{ file, titles, status, detail: details(errors) }];
 }
