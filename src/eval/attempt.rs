@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use protocol::Blob;
 use protocol::secrets::mask;
 use serde_json::{Value, json};
@@ -93,7 +93,8 @@ impl<'a> Arena<'a> {
         let path = ["tasks", text(&posted["id"])];
         let ending = tokio::select! {
             ending = follow(&client, &path, self.config.limits.tokens_per_day) => ending,
-            ended = service.interrupted() => ended.and(Err(anyhow::anyhow!(INTERRUPTED))),
+            () = self.stop.cancelled() => Err(anyhow!(INTERRUPTED)),
+            Err(error) = service.interrupted() => Err(error),
         };
         *task = client.get(&path).await?;
         ending
@@ -101,7 +102,8 @@ impl<'a> Arena<'a> {
 
     async fn judge(&self, case: &Case, patch: Blob) -> (Verdict, String) {
         let fault = self.stop.run_until_cancelled(self.history.fault(&case.parent, &case.real, patch)).await;
-        match fault.context(INTERRUPTED).flatten() {
+        // Ctrl-C may have ended a suite, which would read as a wrong fix.
+        match fault.filter(|_| !self.stop.is_cancelled()).context(INTERRUPTED).flatten() {
             Ok(None) => (Verdict::Right, String::new()),
             Ok(Some(why)) => (Verdict::Wrong, why),
             Err(error) => (Verdict::Error, format!("proved, but not judged: {error:#}")),
