@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use axum::Router;
 use governor::Quota;
 use protocol::text::Language;
-use protocol::{Event, Failure, Kind, Secret};
+use protocol::{Enclosure, Event, Failure, Kind, Secret, TaskId};
 
 use crate::files::File;
 
@@ -67,6 +67,8 @@ pub struct Message<'a> {
     pub link: Option<&'a str>,
     /// A question's likely answers, from a model.
     pub options: &'a [String],
+    pub enclosure: Option<&'a Enclosure>,
+    pub task: Option<&'a TaskId>,
     /// It is for the whole chat, so it opens no topic.
     pub overview: bool,
     /// An earlier try may have arrived: look before sending, or say [`NotSent::Unknown`].

@@ -2,6 +2,7 @@
 
 mod complete;
 mod connector;
+mod download;
 pub mod feishu;
 mod files;
 mod gather;
@@ -28,7 +29,7 @@ use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
 use protocol::sources::{Bundle, Fetch, IsMember};
-use protocol::{Budget, Source};
+use protocol::{Budget, FetchPull, LookUpPull, Source};
 use store::Store;
 
 pub use connector::{Routes, Secrets};
@@ -109,6 +110,7 @@ impl Connectors<'_> {
             repos: names.clone(),
             budget,
         });
+        let web = web.merge(download::routes(store.clone()));
         let mut routes =
             Routes { api: web.merge(health.clone().routes()).merge(reloader.routes()), ..Routes::default() };
         for (&source, connector) in sources.iter() {
@@ -135,6 +137,13 @@ impl Connectors<'_> {
             sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
             bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await }).await?;
+        let look_up_pull = bus.serve(repos.clone(), |repos, LookUpPull { repo, number }| async move {
+            repos.pull(&repo, number).await
+        });
+        let fetch_pull = bus.serve(repos.clone(), |repos, FetchPull { repo, number }| async move {
+            repos.fetch_pull(&repo, number).await
+        });
+        let (look_up_pull, fetch_pull) = (look_up_pull.await?, fetch_pull.await?);
         let bundle =
             bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await }).await?;
         let members = bus.serve(sources, |sources, IsMember { source, place, author }| async move {
@@ -152,6 +161,8 @@ impl Connectors<'_> {
                 gather,
                 send,
                 fetch,
+                look_up_pull,
+                fetch_pull,
                 bundle,
                 members,
                 reloader.run()

@@ -65,7 +65,8 @@ pub async fn publish(
         Some(opened) if !update => opened,
         Some(opened) => {
             repos.push(&chain).await?;
-            github.update_pull_request(notice, change, &events, &opened).await?;
+            let remark = chain.iter().nth_back(1).is_some_and(|last| last.outcome() != change.outcome());
+            github.update_pull_request(notice, change, &events, &opened, remark).await?;
             opened
         }
         None => {
@@ -98,7 +99,7 @@ pub async fn conclude(
             tracing::info!(task = %id, "published: {}", published.result(change));
         }
         Err(failure) => {
-            let reason = format!("proved, but not published: {failure}");
+            let reason = format!("{}, but not published: {failure}", change.outcome());
             tx.end(id, Outcome::Failed, &reason, now).await?;
             tx.conclude(id, Outcome::Failed, &reason, None).await?;
         }
@@ -132,17 +133,16 @@ fn announcement(
     // The host shows a pull request in the threads that it names. An update is news only to whoever asked for it.
     let linked = opened.is_some() && to.is_in(&change.repo);
     let waits = to.asked && (!update || prompted);
+    let title = phrases::title(to.language, change);
     match opened {
         _ if !waits && (linked || *update) => None,
         _ if !to.reads(&change.repo, &change.audience) => {
             Some(Phrase::NotForHere.notice(id, to)).filter(|_| waits)
         }
         Some(opened) if *update => {
-            say(phrases::pull_request_updated(to.language, &change.title), Some(opened.link.clone()))
+            say(phrases::pull_request_updated(to.language, &title), Some(opened.link.clone()))
         }
-        Some(opened) => {
-            say(phrases::pull_request_opened(to.language, &change.title), Some(opened.link.clone()))
-        }
-        None => say(phrases::branch_pushed(to.language, &change.title, &change.branch), None),
+        Some(opened) => say(phrases::pull_request_opened(to.language, &title), Some(opened.link.clone())),
+        None => say(phrases::branch_pushed(to.language, &title, &change.branch), None),
     }
 }

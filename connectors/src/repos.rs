@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use git::{Git, Stage};
 use protocol::sources::{Bundle, BundlePart, Head};
-use protocol::{Audience, Blob, Failure, PullRequest};
+use protocol::{Audience, Blob, Failure, FetchedPull, Pull, PullRequest};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::github::{GitHub, markdown};
@@ -62,6 +62,35 @@ impl Repos {
             anyhow::Ok(Head { branch, commit, audience, hosted: self.host(repo).is_some() })
         };
         fetch.await.map_err(Failure::unavailable)
+    }
+
+    pub async fn pull(&self, repo: &str, number: u64) -> Result<Pull, Failure> {
+        let host = self.host(repo).ok_or_else(|| Failure::Refused(format!("{repo} has no pull requests")))?;
+        host.pull(repo, number).await
+    }
+
+    /// A fork's commits are in the base repository too, so no other address is ever reached.
+    pub async fn fetch_pull(&self, repo: &str, number: u64) -> Result<FetchedPull, Failure> {
+        let pull = self.pull(repo, number).await?;
+        let Mirror { git, origin, _lock } = self.mirror(repo).await?;
+        let fetch = async |source: String, target: &str| {
+            git.fetch(&origin.url, &source, &format!("refs/tomte/pull/{number}/{target}")).await.map_err(
+                |error| {
+                    let gone = error.to_string().contains("find remote ref");
+                    if gone {
+                        Failure::Refused(format!("{source} is gone"))
+                    } else {
+                        Failure::unavailable(error)
+                    }
+                },
+            )
+        };
+        let commit = fetch(format!("refs/pull/{number}/head"), "head").await?;
+        let base = fetch(format!("refs/heads/{}", pull.base_branch), "base").await?;
+        let merge_base = git.run(&["merge-base", &base, &commit]).await;
+        let merge_base =
+            merge_base.map_err(|_| Failure::refused("it shares no history with its base branch"))?;
+        Ok(FetchedPull { pull: Pull { commit, ..pull }, merge_base })
     }
 
     pub async fn bundle(&self, request: &Bundle) -> Result<BundlePart, Failure> {

@@ -163,6 +163,8 @@ impl Sender {
             text: &attention::shorten(notice, text),
             link,
             options,
+            enclosure: notice.enclosure.as_ref(),
+            task: notice.task.as_ref(),
             overview: notice.is_overview(),
             again,
         };

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use protocol::{Body, Delivery, Heard, Task, TaskId};
+use protocol::{Body, Delivery, Enclosure, Heard, Task, TaskId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use store::{Db, Outgoing, Store};
@@ -126,6 +126,11 @@ fn notice(Outgoing { seq, notice, delivery, detail, due_at, .. }: &Outgoing) -> 
     }
     if notice.is_digest() {
         view["digest_of"] = json!(notice.digest_of);
+    }
+    match &notice.enclosure {
+        Some(Enclosure::Report(report)) => view["report"] = json!(report),
+        Some(Enclosure::Review(review)) => view["review"] = json!(review),
+        None => {}
     }
     match &notice.body {
         Body::Message { text, link, options } => {

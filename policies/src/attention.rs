@@ -1,6 +1,7 @@
 //! The attention gate: silence is the default.
 
 mod digest;
+mod enclosing;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod wording;
 use protocol::{Body, Heard, Kind, Listener, Notice, Outcome, Source, State, Task, Time};
 
 pub use self::digest::{Deferred, Release, Released, release};
+pub use self::enclosing::enclose;
 pub use self::settings::Settings;
 pub use self::wording::shorten;
 use crate::phrases::Phrase;
@@ -109,7 +111,7 @@ fn overtakes(later: &Notice, notice: &Notice) -> bool {
 
 fn repeats(notice: &Notice, previous: &Notice) -> bool {
     let asked_again = notice.to.asked && notice.to.address != previous.to.address;
-    notice.body == previous.body && !asked_again
+    notice.body == previous.body && notice.enclosure == previous.enclosure && !asked_again
 }
 
 fn staleness(notice: &Notice, task: &Task) -> Option<&'static str> {

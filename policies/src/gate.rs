@@ -12,7 +12,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub const INSTALL: &str = "install";
-pub const TOOLS: [&str; 8] = ["bash", "read", "write", "edit", INSTALL, "submit", "ask", "answer"];
+pub const CHECK_OUT: &str = "check_out";
+/// To a guard, a report and a review are answers too.
+pub const ANSWER: &str = "answer";
+pub const REVIEW: &str = "review";
+pub const TOOLS: [&str; 9] = ["bash", "read", "write", "edit", INSTALL, CHECK_OUT, "submit", "ask", ANSWER];
 /// A guard in prose cannot read more, and what it has not read it cannot pass.
 const LONGEST_JUDGED: usize = 100_000;
 
@@ -73,6 +77,7 @@ pub fn by_mandate(mandate: &Mandate, tool: &str) -> Option<&'static str> {
             Some("this task may answer, and change nothing")
         }
         INSTALL if mandate.is_unprompted() => Some("only a member's request may change dependencies"),
+        CHECK_OUT | REVIEW if mandate.is_unprompted() => Some("only a member's request gets a review"),
         _ => None,
     }
 }

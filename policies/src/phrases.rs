@@ -1,7 +1,7 @@
 //! Tomte's fixed sentences.
 
 use protocol::text::{Language, list};
-use protocol::{Body, Kind, Listener, Notice, Outcome, State, Task, TaskId};
+use protocol::{Body, Kind, Listener, Notice, Outcome, Review, State, Task, TaskId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phrase {
@@ -153,6 +153,47 @@ pub fn pull_request_updated(language: Language, title: &str) -> String {
     match language {
         Language::English => format!("I updated the pull request: {title}"),
         Language::Chinese => format!("已更新 PR：{title}"),
+    }
+}
+
+/// A change's title, as a line about it gives it.
+pub fn title(language: Language, change: &protocol::PullRequest) -> String {
+    match (change.outcome(), language) {
+        (Outcome::Drafted, Language::English) => format!("{} (an unproved draft)", change.title),
+        (Outcome::Drafted, Language::Chinese) => format!("{}（未经验证的草稿）", change.title),
+        _ => change.title.clone(),
+    }
+}
+
+/// Opens every review.
+pub fn reviewed(language: Language, Review { number, commit, moved_to, .. }: &Review) -> String {
+    let moved = moved_to.as_ref().map(|head| match language {
+        Language::English => format!(" Its head has since moved to {head}, which I have not read."),
+        Language::Chinese => format!("此后它已更新到 {head}，我没有读过新的提交。"),
+    });
+    let moved = moved.unwrap_or_default();
+    match language {
+        Language::English => format!("I read pull request {number} at commit {commit}.{moved}"),
+        Language::Chinese => format!("我读的是 PR {number} 的提交 {commit}。{moved}"),
+    }
+}
+
+pub fn report_in_part(language: Language, task: Option<&TaskId>) -> String {
+    let task = task.map_or("", TaskId::as_str);
+    match language {
+        Language::English => {
+            format!("Only the start of the file fits here. `tomte task report {task}` gives all of it.")
+        }
+        Language::Chinese => format!("这里只放得下文件的开头。全文见 `tomte task report {task}`。"),
+    }
+}
+
+/// Stands in for a file that a chat refuses.
+pub fn report_not_sent(language: Language, task: Option<&TaskId>) -> String {
+    let task = task.map_or("", TaskId::as_str);
+    match language {
+        Language::English => format!("The file is not shown here. `tomte task report {task}` gives it."),
+        Language::Chinese => format!("文件无法在这里显示，可用 `tomte task report {task}` 获取。"),
     }
 }
 

@@ -76,7 +76,7 @@ async fn follow(client: &Client, thread: &str, accepted: &Value, json: bool) -> 
 fn describe(notice: &Value, thread: &str) -> String {
     let said = format!("{}\n{}", text(&notice["text"]), text(&notice["link"])).trim_end().to_owned();
     if notice["kind"] != "question" {
-        return said;
+        return super::task::report_line(notice).into_iter().fold(said, |said, line| said + "\n" + &line);
     }
     let options =
         notice["options"].as_array().into_iter().flatten().map(|option| format!("\n- {}", text(option)));

@@ -1,6 +1,8 @@
-use anyhow::Result;
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Context, Result};
 use protocol::text::{clip, one_line};
-use protocol::{Finding, Intervention, Proof};
+use protocol::{Finding, Intervention, Proof, Review};
 use serde_json::{Value, json};
 
 use super::{listings, print, print_json, text};
@@ -10,6 +12,8 @@ use crate::client::Client;
 pub enum Command {
     /// Its state, messages, cost, proof and diff
     Show { id: String },
+    /// The file that it delivered; save it with `> FILE`
+    Report { id: String },
     /// Every step that it took
     Logs { id: String },
     /// End it, and withdraw a change that is not published yet
@@ -45,6 +49,18 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
         Command::Show { id } => {
             let task = client.get(&["tasks", &id]).await?;
             if json { print_json(&task) } else { show(&task) }
+        }
+        Command::Report { id } => {
+            let task = client.get(&["tasks", &id]).await?;
+            let report = items(&task["notices"]).filter_map(|notice| notice.get("report")).last();
+            let report = report.with_context(|| format!("task {id} has no report"))?;
+            if json {
+                print_json(report)
+            } else if std::io::stdout().is_terminal() {
+                print(text(&report["text"]))
+            } else {
+                Ok(std::io::stdout().write_all(text(&report["text"]).as_bytes())?)
+            }
         }
         Command::Logs { id } => {
             let steps = client.all(&["tasks", &id, "steps"], &[]).await?;
@@ -109,6 +125,15 @@ fn show(task: &Value) -> Result<()> {
             format!("{label:<11} {} {}", one_line(what, 200), one_line(text(&notice["detail"]), 300))
                 .trim_end(),
         )?;
+        if let Some(line) = report_line(notice) {
+            print(line)?;
+        }
+        if let Some(Review { number, commit, comments, .. }) =
+            serde_json::from_value(notice["review"].clone())?
+        {
+            print(format!("review:     pull request {number} at {commit}"))?;
+            comments.iter().try_for_each(|one| print(format!("            {one}")))?;
+        }
     }
     if let Some(Finding { base, patch, reproductions, diagnosis }) =
         serde_json::from_value(task["finding"].clone())?
@@ -119,6 +144,12 @@ fn show(task: &Value) -> Result<()> {
             .try_for_each(|one| print(format!("\n{} fails so:\n{}", one.test, one.failure)))?;
     }
     show_change(task)
+}
+
+/// Names the file that comes with a notice, and the way to get it.
+pub fn report_line(notice: &Value) -> Option<String> {
+    let (name, task) = (text(&notice.get("report")?["name"]), text(&notice["task"]));
+    Some(format!("file:       tomte task report {task} > ./{name}"))
 }
 
 pub fn show_change(task: &Value) -> Result<()> {

@@ -7,7 +7,8 @@ use policies::phrases::{self, Phrase};
 use policies::{attention, orders};
 use protocol::text::{clip, fenced, one_line};
 use protocol::{
-    Approval, Body, Deliverable, Delivery, Heard, Kind, Listener, Notice, Outcome, PullRequest, Task, Time,
+    Approval, Body, Deliverable, Delivery, Enclosure, Heard, Kind, Listener, Notice, Outcome, PullRequest,
+    Task, Time,
 };
 use store::Tx;
 
@@ -19,7 +20,9 @@ const WAIT_FOR_ANSWER: Duration = Duration::from_secs(7 * 86_400);
 const WAIT_FOR_REVIEW: Duration = Duration::from_secs(30 * 86_400);
 const LONGEST_SHOWN_ACTION: usize = 1000;
 const LONGEST_NOTICE: usize = 8000;
-const AFTER_SUBMIT: &str = "Proved, and handed over as a pull request. Any feedback follows. To act on it, change the checkout, \
+const PROVED: &str = "Proved, and handed over as a pull request.";
+const DRAFTED: &str = "Handed over as a draft pull request, marked unproved.";
+const AFTER_SUBMIT: &str = "Any feedback follows. To act on it, change the checkout, \
     which still holds your change, and submit again, describing the whole change. To reply, answer. If it needs neither, give_up: \
     the pull request stays open.";
 
@@ -28,7 +31,7 @@ pub enum Ending {
         change: Box<PullRequest>,
         held: bool,
     },
-    Answered(String),
+    Answered(String, Option<Enclosure>),
     GaveUp(String),
     Asks {
         question: String,
@@ -48,13 +51,18 @@ impl Agent<'_> {
         let mut tx = self.worker.store.begin().await?;
         let ends = matches!(ending, Ending::Failed(..))
             || (tx.unread(&self.task.id).await?.is_empty() && !tx.is_overruled(&self.task.id).await?);
+        let handed_over;
         let (text, mark) = match ending {
             _ if !ends => (
                 "Held back: a new message follows. Read it, then call this again if it is still right.",
                 Some(Mark::Interrupted),
             ),
             Ending::Asks { .. } => ("Asked.", Some(Mark::Question)),
-            Ending::Proved { .. } if self.opening.head.hosted => (AFTER_SUBMIT, None),
+            Ending::Proved { change, .. } if self.opening.head.hosted => {
+                let what = if change.outcome() == Outcome::Drafted { DRAFTED } else { PROVED };
+                handed_over = format!("{what} {AFTER_SUBMIT}");
+                (handed_over.as_str(), None)
+            }
             Ending::Failed(reason, _) => (reason.as_str(), None),
             _ => ("Done.", None),
         };
@@ -127,17 +135,23 @@ impl Agent<'_> {
         let (task, now) = (self.task, Time::now());
         let events = tx.events_of(&task.id).await?;
         let kind = match ending {
-            Ending::Answered(_) => Kind::Answer,
+            Ending::Answered(..) => Kind::Answer,
             Ending::Asks { .. } => Kind::Question,
             _ => Kind::Failure,
         };
         let listeners = self.listeners(&events, kind);
-        let notices = listeners.iter().filter_map(|to| self.notice(ending, self.kind_for(kind, to), to));
+        let notices = listeners.iter().flat_map(|to| self.notices(ending, self.kind_for(kind, to), to));
         let (held, free) =
             notices.partition::<Vec<_>, _>(|notice| task.mandate.held && notice.kind == Kind::Result);
         queue(tx, free).await?;
         for notice in &held {
             tx.insert_notice(notice, Delivery::Held, now).await?;
+        }
+        for to in listeners.iter().filter(|to| to.asked && !self.may_quote(to)) {
+            // For `tomte task show`, to which the listener is sent.
+            for notice in self.enclosing(ending, kind, to).into_iter().flatten() {
+                tx.insert_notice(&notice, Delivery::Withheld, now).await?;
+            }
         }
         let published = self.transcript.published.clone();
         match (ending, published) {
@@ -149,8 +163,8 @@ impl Agent<'_> {
                 let prompted_by = listeners.iter().map(|listener| listener.address.thread_key()).collect();
                 self.hand_over(tx, PullRequest { prompted_by, ..*change.clone() }, *held, &events).await
             }
-            (Ending::Answered(_) | Ending::GaveUp(_), Some(tree)) => self.rest(tx, tree).await,
-            (Ending::Answered(text), None) => close(tx, task, Outcome::Answered, text).await,
+            (Ending::Answered(..) | Ending::GaveUp(_), Some(tree)) => self.rest(tx, tree).await,
+            (Ending::Answered(text, _), None) => close(tx, task, Outcome::Answered, text).await,
             (Ending::GaveUp(reason), None) => close(tx, task, Outcome::GaveUp, reason).await,
             (Ending::Expired, Some(_)) => {
                 close(tx, task, task.outcome.unwrap_or(Outcome::Proved), "nobody came back to its change")
@@ -161,6 +175,25 @@ impl Agent<'_> {
         }
     }
 
+    fn notices(&self, ending: &Ending, kind: Kind, to: &Listener) -> Vec<Notice> {
+        let enclosing = self.enclosing(ending, kind, to).filter(|_| self.may_quote(to));
+        enclosing.unwrap_or_else(|| self.notice(ending, kind, to).into_iter().collect())
+    }
+
+    /// `None` unless the task ends with a report or a review.
+    fn enclosing(&self, ending: &Ending, kind: Kind, to: &Listener) -> Option<Vec<Notice>> {
+        let Ending::Answered(text, Some(enclosure)) = ending else { return None };
+        let text = match enclosure {
+            Enclosure::Report(_) => clip(text.trim(), LONGEST_NOTICE),
+            Enclosure::Review(_) => text.trim().into(),
+        };
+        let text =
+            if self.transcript.edited { phrases::with_no_change(to.language, &text) } else { text.into() };
+        let occasion = format!("step {}", self.transcript.steps);
+        let answer = Notice::new(&occasion, Some(&self.task.id), to, kind, Body::text(text));
+        Some(attention::enclose(answer, enclosure, &self.task.mandate.repo))
+    }
+
     fn notice(&self, ending: &Ending, kind: Kind, to: &Listener) -> Option<Notice> {
         let (id, transcript) = (Some(&self.task.id), &self.transcript);
         let (text, options) = match ending {
@@ -169,8 +202,8 @@ impl Agent<'_> {
             Ending::Expired | Ending::WaitsOn => return None,
             _ if !self.may_quote(to) => return Some(Phrase::NotForHere.notice(id, to)),
             Ending::Asks { question, options } => (question.clone(), options.clone()),
-            Ending::Answered(text) if !transcript.edited => (text.clone(), Vec::new()),
-            Ending::Answered(text) | Ending::GaveUp(text) => {
+            Ending::Answered(text, _) if !transcript.edited => (text.clone(), Vec::new()),
+            Ending::Answered(text, _) | Ending::GaveUp(text) => {
                 (phrases::with_no_change(to.language, text), Vec::new())
             }
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use llm::Tool;
@@ -10,7 +11,8 @@ use protocol::secrets::mask;
 use protocol::sources::Fetch;
 use protocol::text::{clip, fenced, one_line};
 use protocol::workspace::{Base, Overview, Prepare};
-use protocol::{Authority, Deliverable, Failure, Mandate, ProofKind, Repo, Task};
+use protocol::{Authority, Deliverable, Failure, Heard, Mandate, ProofKind, Repo, Task};
+use regex::Regex;
 
 use crate::Worker;
 use crate::journal::Opening;
@@ -25,24 +27,39 @@ pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
     let head = worker.bus.call(&Fetch { repo: repo.name.clone() }).await?;
     let base = Base { repo: repo.name.clone(), commit: head.commit.clone(), setup: repo.setup.clone() };
     let overview = worker.bus.call(&Prepare { base: base.clone() }).await?;
+    let events = worker.store.read().await?.events_of(&task.id).await?;
+    let reviews = head.hosted && events.iter().any(may_be_about_a_pull);
     Ok(Opening {
         brief: mask(&brief(&task.mandate, repo, &overview)).into_owned(),
         conventions: mask(&conventions(&overview, head.hosted)).into_owned(),
         suites: repo.suites.clone(),
         system: include_str!("prompts/worker.md").to_owned(),
-        tools: tools(&task.mandate, repo)?,
+        tools: tools(&task.mandate, repo, reviews)?,
         head,
         base,
     })
 }
 
-/// Only those that its mandate lets it use.
-fn tools(mandate: &Mandate, repo: &Repo) -> Result<Vec<Tool>> {
+/// What is said in a pull request comes with a line that names its diff.
+fn may_be_about_a_pull(Heard { event, .. }: &Heard) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)pull|review|[#!][0-9]|(?-u:\b)[pm]rs?(?-u:\b|[0-9])|审|合并请求")
+            .expect("a valid pattern")
+    });
+    SIGNS.is_match(&event.text) || event.opening.as_ref().is_some_and(|opening| SIGNS.is_match(&opening.text))
+}
+
+/// Only those that it can use, since each is paid for at every step.
+fn tools(mandate: &Mandate, repo: &Repo, reviews: bool) -> Result<Vec<Tool>> {
     let mut tools: Vec<Tool> = serde_json::from_str(include_str!("prompts/tools.json"))?;
     tools.retain(|tool| {
         gate::by_mandate(mandate, &tool.name).is_none()
             && (tool.name != gate::INSTALL || repo.setup.is_some())
+            && (reviews || ![gate::CHECK_OUT, gate::REVIEW].contains(&tool.name.as_str()))
     });
+    for tool in tools.iter_mut().filter(|tool| tool.name == gate::ANSWER && mandate.is_unprompted()) {
+        tool.parameters["properties"].as_object_mut().and_then(|all| all.remove("file"));
+    }
     Ok(tools)
 }
 

@@ -1,5 +1,8 @@
 //! The model's tools. Their descriptions are in `prompts/tools.json`.
 
+mod pull;
+mod report;
+
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,7 +11,7 @@ use llm::ToolCall;
 use policies::{attention, gate, phrases};
 use protocol::text::one_line;
 use protocol::workspace::{Action, CHECKOUT};
-use protocol::{Approval, Doing, Kind, Suite};
+use protocol::{Approval, Doing, Enclosure, Kind, LineComment, PullRequest, Suite};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -39,7 +42,9 @@ enum Use {
     Install {},
     Submit(Offer),
     Ask { question: String, options: Option<Vec<String>> },
-    Answer { text: String },
+    Answer { text: String, file: Option<String> },
+    CheckOut { number: u64 },
+    Review { text: String, comments: Option<Vec<LineComment>> },
     GiveUp { reason: String, reproduced: Option<bool> },
 }
 
@@ -51,11 +56,16 @@ pub enum Done {
 }
 
 impl Use {
-    /// What the gate reads: its text, and its file. A change is gated once it is proved.
+    /// What the gate reads: its text, and its file. A change is gated once it is proved, and a report once it is read.
     fn gated(&self) -> Option<(String, Option<String>)> {
         let file = |path: &str| Some(in_checkout(path));
         match self {
-            Self::Bash { command: text } | Self::Answer { text } => Some((text.clone(), None)),
+            Self::Bash { command: text } | Self::Answer { text, file: None } => Some((text.clone(), None)),
+            Self::CheckOut { number } => Some((number.to_string(), None)),
+            Self::Review { text, comments } => Some((
+                comments.iter().flatten().fold(text.clone(), |text, one| format!("{text}\n{one}")),
+                None,
+            )),
             Self::Read { path, .. } => Some((String::new(), file(path))),
             Self::Write { path, content } => Some((content.clone(), file(path))),
             Self::Edit { path, old, new } => Some((format!("{old}\n→\n{new}"), file(path))),
@@ -63,7 +73,11 @@ impl Use {
                 options.iter().flatten().fold(question.clone(), |text, option| text + "\n" + option),
                 None,
             )),
-            Self::Wait { .. } | Self::Install {} | Self::Submit(_) | Self::GiveUp { .. } => None,
+            Self::Answer { .. }
+            | Self::Wait { .. }
+            | Self::Install {}
+            | Self::Submit(_)
+            | Self::GiveUp { .. } => None,
         }
     }
 }
@@ -114,15 +128,20 @@ impl Agent<'_> {
         let parsed = serde_json::from_str(&call.arguments)
             .and_then(|arguments: Value| serde_json::from_value(json!({&call.name: arguments})));
         let parsed: Use = match parsed {
+            // Some models fill in every parameter.
+            Ok(Use::Answer { text, file }) => {
+                Use::Answer { text, file: file.filter(|path| !path.trim().is_empty()) }
+            }
             Ok(parsed) => parsed,
             Err(error) => return nonsense(format!("Not run: {error}")),
         };
         if let Some(why) = gate::by_mandate(&self.task.mandate, &call.name) {
             return Ok(denied(why));
         }
+        let tool = if call.name == gate::REVIEW { gate::ANSWER } else { &call.name };
         if let Some((text, path)) = parsed.gated()
             && let Some(stopped) =
-                self.gate(&gate::Action { tool: &call.name, text: &text, paths: path.as_slice() }).await?
+                self.gate(&gate::Action { tool, text: &text, paths: path.as_slice() }).await?
         {
             return Ok(stopped);
         }
@@ -142,10 +161,13 @@ impl Agent<'_> {
             }
             Use::Write { path, content } => Action::Write { path, content: content.into() },
             Use::Edit { path, old, new } => Action::Edit { path, old, new },
+            Use::Install {} if !self.pulls().await?.is_empty() => {
+                return Ok(denied("the setup never runs on a pull request's code"));
+            }
             Use::Install {} => return Ok(refusal(self.install().await)?.unwrap_or_else(failed)),
             Use::Submit(offer) => {
                 return match self.submit(offer).await? {
-                    Done::End(Ending::Proved { change, held }) => self.gate_change(change, held).await,
+                    Done::End(Ending::Proved { change, held }) => self.offer_change(change, held).await,
                     done => Ok(done),
                 };
             }
@@ -161,8 +183,20 @@ impl Agent<'_> {
                     .speak(Kind::Question, question, |question| Ending::Asks { question, options })
                     .await;
             }
-            Use::Answer { text } => {
-                return self.speak(Kind::Answer, text, Ending::Answered).await;
+            Use::Answer { text, file: None } => return self.answer(text, None).await,
+            Use::Answer { .. } if self.task.mandate.is_unprompted() => {
+                return Ok(denied("only a member's request gets a file"));
+            }
+            Use::Answer { text, file: Some(path) } => {
+                return Ok(refusal(self.report(text, &path).await)?.unwrap_or_else(failed));
+            }
+            Use::CheckOut { number } => {
+                return Ok(refusal(self.check_out(number).await)?.unwrap_or_else(failed));
+            }
+            Use::Review { text, comments } => {
+                return Ok(
+                    refusal(self.review(text, comments.unwrap_or_default()).await)?.unwrap_or_else(failed)
+                );
             }
             Use::GiveUp { reason, reproduced } => {
                 if reproduced == Some(true) {
@@ -198,6 +232,27 @@ impl Agent<'_> {
         } else {
             Done::Result(format!("{lost}{}", acted.text), None)
         })
+    }
+
+    /// Runs a short command of Tomte's own in the workspace. Either way, it gives what that printed.
+    async fn run_script(&self, command: String) -> Result<Result<String, String>> {
+        let (workspace, job, started) = (self.workspace(), self.transcript.steps, Instant::now());
+        let (mut acted, _) = workspace.act(Action::Start { job, command }).await?;
+        while acted.running && started.elapsed() < WAIT {
+            (acted, _) = workspace.act(Action::Wait { job }).await?;
+        }
+        Ok(acted.text.strip_suffix("[exit 0]").map(str::to_owned).ok_or_else(|| acted.text.clone()))
+    }
+
+    async fn offer_change(&mut self, mut change: Box<PullRequest>, held: bool) -> Result<Done> {
+        let reason = self.held_by_pull().await?;
+        let held = held || reason.is_some();
+        change.held_for.extend(reason);
+        self.gate_change(change, held).await
+    }
+
+    async fn answer(&self, text: String, enclosure: Option<Enclosure>) -> Result<Done> {
+        self.speak(Kind::Answer, text, |text| Ending::Answered(text, enclosure)).await
     }
 
     async fn speak(&self, kind: Kind, text: String, ending: impl FnOnce(String) -> Ending) -> Result<Done> {

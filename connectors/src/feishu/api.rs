@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use protocol::text::one_line;
-use protocol::{Failure, Secret, Time};
+use protocol::{Failure, Report, Secret, Time};
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -114,6 +114,25 @@ impl Api {
     ) -> Result<Value, Error> {
         let request = || self.http.post(self.url(path, ids)).query(query).json(body).timeout(TIMEOUT);
         self.authorized(request, |response| self.envelope(response)).await
+    }
+
+    /// Returns the file's key. Nobody sees an upload until a message names it, so a repeat does no harm.
+    pub async fn upload(&self, Report { name, text }: &Report) -> Result<String, Error> {
+        let boundary = protocol::random_hex(16);
+        let part = |field: &str, value: &str| {
+            format!("--{boundary}\r\nContent-Disposition: form-data; name={field}\r\n\r\n{value}\r\n")
+        };
+        let file = format!("\"file\"; filename=\"{name}\"\r\nContent-Type: application/octet-stream");
+        let parts = [part("\"file_type\"", "stream"), part("\"file_name\"", name), part(&file, text)];
+        let form = format!("{}--{boundary}--\r\n", parts.concat());
+        let request = || {
+            let request = self.http.post(self.url("open-apis/im/v1/files", &[])).timeout(DOWNLOAD_TIMEOUT);
+            request
+                .header("content-type", format!("multipart/form-data; boundary={boundary}"))
+                .body(form.clone())
+        };
+        let answer = self.authorized(request, |response| self.envelope(response)).await?;
+        Ok(text_at(&answer, "/data/file_key").to_owned())
     }
 
     /// Nothing if it is larger than `most`.

@@ -1,8 +1,8 @@
 //! Replies: inert, in their thread, and once.
 
 use anyhow::Result;
-use protocol::Kind;
 use protocol::text::clip;
+use protocol::{Enclosure, Kind, Report};
 use serde_json::{Value, json};
 
 use super::Feishu;
@@ -49,6 +49,14 @@ impl Feishu {
     }
 
     async fn say(&self, message: &Message<'_>) -> Result<Said, Error> {
+        if let Some(Enclosure::Report(report)) = message.enclosure {
+            match self.send_file(message, report).await {
+                Err(Error::Refused { why, .. }) => {
+                    tracing::warn!(notice = message.id, "its file is left out: {why}")
+                }
+                result => return result,
+            }
+        }
         let mut text = inert(&clip(message.text, LONGEST_TEXT));
         if message.kind == Kind::Question && !message.options.is_empty() {
             let question = Question::new(message);
@@ -63,6 +71,11 @@ impl Feishu {
         }
         text.extend(message.link.map(|link| format!("\n{link}")));
         self.post_reply(message, "text", &json!({"text": text})).await
+    }
+
+    async fn send_file(&self, message: &Message<'_>, report: &Report) -> Result<Said, Error> {
+        let key = self.api.upload(report).await?;
+        self.post_reply(message, "file", &json!({"file_key": key})).await
     }
 
     async fn post_reply(&self, message: &Message<'_>, kind: &str, content: &Value) -> Result<Said, Error> {

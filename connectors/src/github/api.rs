@@ -68,6 +68,14 @@ impl Api {
         self.send(method, repo, path, Some(&body)).await
     }
 
+    /// Enterprise Server has it beside `/api/v3`, not under it. It is rare enough for a client of its own.
+    pub async fn graphql(&self, repo: &str, request: &Value) -> Result<Value, Error> {
+        let wire =
+            &Wire::new(self.url.trim_end_matches("/v3")).map_err(|error| Error::Unsent(error.to_string()))?;
+        let send = |token| async move { wire.send(&token, Method::POST, "/graphql", Some(request)).await };
+        self.authorized(repo, send).await?.read()
+    }
+
     pub async fn list(&self, repo: &str, path: &str) -> Result<Vec<Value>, Error> {
         self.list_until(repo, path, |_| false).await
     }

@@ -20,10 +20,10 @@ const LOGS: &str = "logs";
 const MOST_LOGS: usize = 3;
 
 #[derive(Serialize, Deserialize)]
-struct Diff {
-    number: u64,
+pub struct Diff {
+    pub number: u64,
     /// Base and head when the event happened. A comment does not give them.
-    commits: Option<(String, String)>,
+    pub commits: Option<(String, String)>,
 }
 
 pub fn want_uploads(event: &mut Event, more: Vec<Upload>) {
@@ -97,7 +97,11 @@ impl GitHub {
     }
 
     /// With the head that it shows. A fork's commits are in the base repository too.
-    async fn diff(&self, repo: &str, Diff { number, commits: known }: Diff) -> Result<(String, File), Error> {
+    pub(super) async fn diff(
+        &self,
+        repo: &str,
+        Diff { number, commits: known }: Diff,
+    ) -> Result<(String, File), Error> {
         let path = &format!("/pulls/{number}");
         let current = || async move {
             commits(&self.api.get(repo, path).await?)

@@ -5,6 +5,7 @@ mod app;
 mod ci;
 mod complete;
 mod deliveries;
+mod draft;
 mod events;
 mod hearing;
 mod links;
@@ -14,6 +15,8 @@ mod payload;
 mod people;
 mod poll;
 mod pull_request;
+mod report;
+mod review;
 mod uploads;
 mod webhook;
 mod wire;
@@ -27,7 +30,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use protocol::{Audience, Event, Failure, Secret};
+use protocol::{Audience, Enclosure, Event, Failure, Secret};
 use ring::hmac;
 use serde::Deserialize;
 use tokio::sync::{Notify, watch};
@@ -181,7 +184,10 @@ impl Connector for GitHub {
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
-        self.comment(message).await
+        match message.enclosure {
+            Some(Enclosure::Review(review)) => self.review(message, review).await,
+            _ => self.comment(message).await,
+        }
     }
 }
 

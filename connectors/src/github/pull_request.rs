@@ -12,16 +12,28 @@ use super::writes::LONGEST_TEXT;
 
 /// `own_thread` is the pull request's, once it exists.
 pub fn body(notice: &Notice, change: &PullRequest, events: &[Heard], own_thread: Option<&str>) -> String {
-    let language = Language::of(&format!("{}\n{}", change.title, change.cause));
-    let mut body = format!("{}\n\n", outlined(&clip(&change.cause, LONGEST_TEXT)));
+    let (language, mut body) = (language_of(change), String::new());
+    if change.proof.kind == ProofKind::Unproved {
+        body += pick(
+            language,
+            "**Unproved.** No test shows that this change works. Check it yourself before you merge it.\n\n",
+            "**未经验证。** 没有任何测试表明这项修改有效，合并前请自行检查。\n\n",
+        );
+    }
+    body += &format!("{}\n\n", outlined(&clip(&change.cause, LONGEST_TEXT)));
     for reference in references(&change.repo, events, own_thread, language) {
         body += &format!("{reference}\n\n");
     }
+    write_amended(&mut body, &change.proof, language).ok();
     write_proof(&mut body, &change.proof, language).ok();
     format!("{body}\n{}", marker(&notice.id))
 }
 
-fn pick<'a>(language: Language, english: &'a str, chinese: &'a str) -> &'a str {
+pub fn language_of(change: &PullRequest) -> Language {
+    Language::of(&format!("{}\n{}", change.title, change.cause))
+}
+
+pub fn pick<'a>(language: Language, english: &'a str, chinese: &'a str) -> &'a str {
     match language {
         Language::English => english,
         Language::Chinese => chinese,
@@ -55,9 +67,24 @@ fn references(
     here.iter().take(100).filter_map(reference).collect()
 }
 
+/// Such a change is always held, so whatever is published has been allowed.
+fn write_amended(body: &mut String, proof: &Proof, language: Language) -> std::fmt::Result {
+    if proof.amended.is_empty() {
+        return Ok(());
+    }
+    let label = pick(
+        language,
+        "**This changes existing tests.** An approver allowed it:",
+        "**这项修改改动了已有的测试，** 已获审批人同意：",
+    );
+    writeln!(body, "{label}\n\n{}\n", fenced(&clip(&proof.amended.join("\n"), 6000)))
+}
+
 fn write_proof(body: &mut String, proof: &Proof, language: Language) -> std::fmt::Result {
     let say = |english, chinese| pick(language, english, chinese);
-    if proof.kind == ProofKind::None {
+    if proof.kind == ProofKind::Unproved {
+        return Ok(());
+    } else if proof.kind == ProofKind::None {
         let line = say(
             "Only prose changed on base BASE, so no test was run.",
             "在基线 BASE 上只改动了文字，因此没有运行测试。",
@@ -76,13 +103,30 @@ fn write_proof(body: &mut String, proof: &Proof, language: Language) -> std::fmt
         say("Passed | Failed | Skipped", "通过 | 失败 | 跳过")
     )?;
     let with_tests = (say("Before the fix, with the new test", "修复前（含新测试）"), proof.with_tests);
+    let after = if proof.kind == ProofKind::Suite {
+        say("After the change", "修改后")
+    } else {
+        say("After the fix", "修复后")
+    };
     let rows = [
         Some((say("Base", "基线"), proof.on_base)),
         (proof.kind == ProofKind::Reproduce).then_some(with_tests),
-        Some((say("After the fix", "修复后"), proof.with_fix)),
+        Some((after, proof.with_fix)),
     ];
     for (name, counts) in rows.into_iter().flatten() {
         writeln!(body, "| {name} | {} | {} | {} |", counts.passed, counts.failed, counts.skipped)?;
+    }
+    if proof.with_fix.skipped > 0 {
+        let line =
+            say("Tests that were skipped, and so did not run: COUNT.", "被跳过、没有运行的测试：COUNT 个。");
+        writeln!(body, "\n{}", line.replace("COUNT", &proof.with_fix.skipped.to_string()))?;
+    }
+    if proof.kind == ProofKind::Suite {
+        let line = say(
+            "No failing test shows a bug here. This proves only that the change breaks no test that ran.",
+            "没有失败的测试表明这里存在缺陷。以上只证明这项修改没有破坏任何已运行的测试。",
+        );
+        writeln!(body, "\n{line}")?;
     }
     let reproductions: Vec<_> = proof.reproductions.iter().map(|one| one.test.clone()).collect();
     for (label, tests) in [

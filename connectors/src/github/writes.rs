@@ -2,22 +2,24 @@
 
 use http::Method;
 use protocol::text::{clip, one_line};
-use protocol::{Failure, Heard, Notice, PullRequest, Source};
+use protocol::{Enclosure, Failure, Heard, Notice, PullRequest, Source};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::wire::Error;
-use super::{GitHub, markdown, pull_request};
+use super::{GitHub, markdown, pull_request, report};
 use crate::connector::{Message, NotSent};
 use crate::publish::Opened;
 
 /// Escaped, it still fits the 65,536 characters of a body.
 pub const LONGEST_TEXT: usize = 20_000;
+/// In bytes, with room left for a link and the marker.
+const LONGEST_BODY: usize = 65_000;
 const MOST_OPTIONS: usize = 20;
 
 #[derive(Deserialize)]
-struct Comment {
-    html_url: String,
+pub struct Comment {
+    pub html_url: String,
 }
 
 #[derive(Deserialize)]
@@ -27,30 +29,41 @@ struct Pull {
 }
 
 impl GitHub {
-    pub async fn comment(
-        &self,
-        &Message { id, answers, text, link, options, again, .. }: &Message<'_>,
-    ) -> Result<String, NotSent> {
+    pub async fn comment(&self, message: &Message<'_>) -> Result<String, NotSent> {
+        let &Message { id, answers, text, link, options, .. } = message;
         let (repo, path) = (&answers.place, format!("/issues/{}/comments", number_in(&answers.thread)));
-        let marker = markdown::marker(id);
-        if again {
-            let login = self.login().await;
-            let same = |comment: &Value| {
-                comment["body"].as_str().is_some_and(|body| body.contains(&marker))
-                    && login.as_ref().is_none_or(|login| comment["user"]["login"] == *login)
-            };
-            if let Some(Comment { html_url }) = self.find(repo, &path, same).await? {
-                return Ok(html_url);
-            }
+        if let Some(link) = self.earlier_try(message, &path).await? {
+            return Ok(link);
         }
         let mut body = markdown::inert(&clip(text, LONGEST_TEXT));
         for (index, option) in options.iter().take(MOST_OPTIONS).enumerate() {
             let gap = if index == 0 { "\n\n" } else { "\n" };
             body += &format!("{gap}{}. {}", index + 1, markdown::inline(&one_line(option, 200)));
         }
+        if let Some(Enclosure::Report(file)) = message.enclosure {
+            let room = LONGEST_BODY.saturating_sub(body.len());
+            body += &format!("\n\n{}", report::folded(file, room, message.language, message.task));
+        }
         let link = link.map(|link| format!("\n{link}")).unwrap_or_default();
-        let comment = json!({"body": format!("{body}{link}\n\n{marker}")});
+        let comment = json!({"body": format!("{body}{link}\n\n{}", markdown::marker(id))});
         Ok(self.api.write(Method::POST, repo, &path, comment).await?.read::<Comment>()?.html_url)
+    }
+
+    /// Where the message is among those at `path`, if an earlier try brought it there.
+    pub(super) async fn earlier_try(
+        &self,
+        message: &Message<'_>,
+        path: &str,
+    ) -> Result<Option<String>, Error> {
+        if !message.again {
+            return Ok(None);
+        }
+        let (marker, login) = (markdown::marker(message.id), self.login().await);
+        let same = |post: &Value| {
+            post["body"].as_str().is_some_and(|body| body.contains(&marker))
+                && login.as_ref().is_none_or(|login| post["user"]["login"] == *login)
+        };
+        Ok(self.find::<Comment>(&message.answers.place, path, same).await?.map(|post| post.html_url))
     }
 
     /// Open or not. Gitea ignores the `head` filter, so the branch is compared here too.
@@ -75,35 +88,41 @@ impl GitHub {
         events: &[Heard],
     ) -> Result<Opened, Failure> {
         let pull = json!({
-            "title": markdown::plain(&change.title), "head": change.branch, "base": change.base_branch,
+            "title": self.title_of(change), "head": change.branch, "base": change.base_branch,
             "body": pull_request::body(notice, change, events, None),
         });
-        let pull: Pull =
-            match self.api.write(Method::POST, &change.repo, "/pulls", pull).await.map_err(Failure::from) {
-                // "It already exists" is a refusal too.
-                Err(refusal @ Failure::Refused(_)) => {
-                    return self.find_pull_request(change).await?.ok_or(refusal);
-                }
-                reply => reply?.read()?,
-            };
+        let pull: Pull = match self.post_pull(change, pull).await.map_err(Failure::from) {
+            // "It already exists" is a refusal too.
+            Err(refusal @ Failure::Refused(_)) => {
+                return self.find_pull_request(change).await?.ok_or(refusal);
+            }
+            reply => reply?.read()?,
+        };
         if let Err(why) = self.request_review(&change.repo, pull.number, events).await {
             tracing::warn!("{} has no reviewer: {why}", pull.html_url);
         }
         Ok(pull.opened(&change.repo))
     }
 
-    /// After a new commit on its branch. Safe to repeat.
+    /// After a new commit on its branch. Safe to repeat. The title and the draft state are people's to
+    /// change, unless `remark`: the last version was proved and this one is not, or the reverse.
     pub async fn update_pull_request(
         &self,
         notice: &Notice,
         change: &PullRequest,
         events: &[Heard],
         opened: &Opened,
+        remark: bool,
     ) -> Result<(), Failure> {
-        let body = json!({"body": pull_request::body(notice, change, events, Some(&opened.thread))});
-        self.api
-            .write(Method::PATCH, &change.repo, &format!("/pulls/{}", number_in(&opened.thread)), body)
-            .await?;
+        let mut edit = json!({"body": pull_request::body(notice, change, events, Some(&opened.thread))});
+        if remark {
+            edit["title"] = json!(self.title_of(change));
+        }
+        let path = format!("/pulls/{}", number_in(&opened.thread));
+        let pull = self.api.write(Method::PATCH, &change.repo, &path, edit).await?;
+        if remark {
+            self.set_draft(change, &pull.read()?).await?;
+        }
         Ok(())
     }
 

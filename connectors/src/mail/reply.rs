@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use lettre::Address;
-use lettre::message::Mailbox;
-use lettre::message::header::{ContentType, HeaderName, HeaderValue};
-use protocol::Trust;
+use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
+use lettre::message::{Attachment, Body, Mailbox, MultiPart, SinglePart};
 use protocol::text::one_line;
+use protocol::{Enclosure, Trust};
 
 use super::letter::Letter;
 use crate::connector::Message;
@@ -43,15 +43,21 @@ pub fn compose(from: &Address, id: &str, message: &Message<'_>) -> Result<lettre
         .subject(if is_reply { subject.to_owned() } else { format!("Re: {subject}") })
         .message_id(Some(format!("<{id}>")))
         .raw_header(header("Auto-Submitted", "auto-replied"))
-        .raw_header(header("X-Auto-Response-Suppress", "All"))
-        .header(ContentType::TEXT_PLAIN);
+        .raw_header(header("X-Auto-Response-Suppress", "All"));
     if let Some(parent) = event.extra.get("parent") {
         mail = mail.in_reply_to(parent.clone());
     }
     if let Some(references) = event.extra.get("references") {
         mail = mail.references(references.clone());
     }
-    Ok(mail.body(body(message))?)
+    let Some(Enclosure::Report(report)) = message.enclosure else {
+        return Ok(mail.header(ContentType::TEXT_PLAIN).body(body(message))?);
+    };
+    // Base64 keeps its line endings as they are.
+    let content = Body::new_with_encoding(report.text.clone().into_bytes(), ContentTransferEncoding::Base64);
+    let file = Attachment::new(report.name.clone())
+        .body(content.ok().context("cannot encode the file")?, ContentType::TEXT_PLAIN);
+    Ok(mail.multipart(MultiPart::mixed().singlepart(SinglePart::plain(body(message))).singlepart(file))?)
 }
 
 fn body(message: &Message<'_>) -> String {
@@ -88,6 +94,8 @@ mod tests {
             text,
             link: None,
             options,
+            enclosure: None,
+            task: None,
             overview: false,
             again: false,
         };

@@ -1,6 +1,9 @@
+mod enclosure;
+
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
+pub use self::enclosure::*;
 use crate::text::Language;
 use crate::{Address, Audience, Blob, Heard, Proof, Source, Task, TaskId, Time, Verdict};
 
@@ -16,6 +19,8 @@ pub struct Notice {
     /// The ids of the deferred notices that it stands for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub digest_of: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enclosure: Option<Enclosure>,
 }
 
 impl Notice {
@@ -27,7 +32,14 @@ impl Notice {
             to.address.thread_key(),
             to.address.reply_to
         ));
-        Self { id, task: task.cloned(), to: to.clone(), kind, body, digest_of: Vec::new() }
+        Self { id, task: task.cloned(), to: to.clone(), kind, body, digest_of: Vec::new(), enclosure: None }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        match &self.enclosure {
+            Some(Enclosure::Report(report)) => Some(report),
+            _ => None,
+        }
     }
 
     pub fn is_digest(&self) -> bool {
@@ -42,7 +54,9 @@ impl Notice {
     /// With no credential in a message's words.
     pub fn masked(mut self) -> Self {
         if let Body::Message { text, options, .. } = &mut self.body {
-            for words in options.iter_mut().chain([text]) {
+            for words in
+                options.iter_mut().chain([text]).chain(self.enclosure.iter_mut().flat_map(Enclosure::words))
+            {
                 *words = crate::secrets::mask(words).into_owned();
             }
         }

@@ -7,7 +7,7 @@ use protocol::text::{Language, one_line};
 use protocol::{Body, Notice, Source};
 
 /// In characters: about two screens of a phone.
-const LONGEST_IN_CHAT: usize = 1500;
+pub const LONGEST_IN_CHAT: usize = 1500;
 /// The end holds the conclusion, and Tomte's own warning that nothing was proved.
 const KEPT_END: usize = 300;
 const MOST_LINES: usize = 8;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use axum::extract::{Path, Query, Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -19,6 +19,7 @@ pub fn routes(tenant: Shared) -> Router {
     Router::new()
         .route("/open-apis/bot/v3/info", get(Json(json!({"code": 0, "bot": {"open_id": BOT}}))))
         .route("/open-apis/im/v1/chats", get(Json(chats)))
+        .route("/open-apis/im/v1/files", post(upload))
         .route("/open-apis/im/v1/messages", get(list).post(create))
         .route("/open-apis/im/v1/messages/{id}", get(one))
         .route("/open-apis/im/v1/messages/{id}/reply", post(reply))
@@ -111,6 +112,26 @@ async fn resource(State(tenant): State<Shared>, Path((id, key)): Path<(String, S
         .get(&key)
         .filter(|_| holds_it)
         .map_or_else(|| refuse(234003), |bytes| bytes.clone().into_response())
+}
+
+/// The key is the file's name.
+async fn upload(State(tenant): State<Shared>, headers: HeaderMap, body: String) -> Response {
+    let kind = headers["content-type"].to_str().unwrap();
+    let boundary = format!("\r\n--{}", kind.strip_prefix("multipart/form-data; boundary=").unwrap());
+    let form = format!("\r\n{body}");
+    let field = |name: &str| {
+        let mut parts = form.split(&boundary).filter_map(|part| part.split_once("\r\n\r\n"));
+        parts.find(|(head, _)| head.contains(&format!("; name=\"{name}\""))).map(|(_, value)| value)
+    };
+    match (field("file_type"), field("file_name"), field("file")) {
+        (Some("stream"), Some(name), Some(file))
+            if !file.is_empty() && form.ends_with(&format!("{boundary}--\r\n")) =>
+        {
+            tenant.lock().unwrap().files.insert(name.to_owned(), file.into());
+            data(json!({"file_key": name}))
+        }
+        _ => refuse(234001),
+    }
 }
 
 async fn create(State(tenant): State<Shared>, Json(body): Json<Value>) -> Response {

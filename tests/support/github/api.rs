@@ -107,6 +107,7 @@ impl Host {
         match (method, path) {
             ("GET", ["user-attachments", "files", _, name]) if known || !self.private => self.redirect(name),
             _ if !known => refusal(401),
+            ("POST", ["api", "graphql"]) => self.mutate(sent),
             ("GET", ["user"]) if self.app.is_none() => reply(200, user(self.login())),
             ("GET", ["repos", "acme", "calc", path @ ..]) => self.get(path, query),
             (_, ["repos", "acme", "calc", path @ ..]) => self.write(method, path, sent),
@@ -142,7 +143,9 @@ impl Host {
             ["pulls", _] if self.issues.contains_key(&number) => reply(200, self.pull(number)),
             ["pulls", _, "reviews"] => page(on_it(&self.reviews)),
             ["pulls", _, "comments"] => page(on_it(&self.line_comments)),
-            ["compare", commits] => reply(200, json!(format!("the diff of {commits}"))),
+            ["compare", commits] => {
+                reply(200, json!(self.diff(commits).unwrap_or_else(|| format!("the diff of {commits}"))))
+            }
             ["commits", sha, "check-runs"] => counted(
                 "check_runs",
                 self.checks.iter().filter(|check| check["head_sha"] == *sha).cloned().collect(),
@@ -165,6 +168,10 @@ impl Host {
             self.review_requests.push(sent.clone());
             return reply(201, self.pull(number));
         }
+        if sent["draft"] == true && self.no_drafts {
+            let error = json!({"resource": "PullRequest", "code": "custom", "message": "Draft pull requests are not supported in this repository."});
+            return reply(422, json!({"message": "Validation Failed", "errors": [error]}));
+        }
         let mishap = self.mishaps.pop();
         if let Some(Mishap::RateLimit(seconds)) = mishap {
             self.limited_until = Timestamp::now() + SignedDuration::from_secs(seconds);
@@ -178,12 +185,24 @@ impl Host {
                 let pull =
                     self.add_pull(number, self.login(), body, self.head(sent["head"].as_str().unwrap()));
                 self.issues.get_mut(&number).unwrap()["title"] = sent["title"].clone();
+                self.issues.get_mut(&number).unwrap()["draft"] = json!(sent["draft"] == true);
                 (post["number"], post["head"]) = (json!(number), pull["head"].clone());
                 (201, self.pull(number))
             }
             ("PATCH", ["pulls", _]) => {
-                self.issues.get_mut(&number).unwrap()["body"] = json!(body);
+                let pull = self.issues.get_mut(&number).unwrap();
+                for field in ["title", "body"].into_iter().filter(|field| !sent[field].is_null()) {
+                    pull[field] = sent[field].clone();
+                }
                 (200, self.touch(number))
+            }
+            ("POST", ["pulls", _, "reviews"]) => {
+                assert_eq!(sent["event"], "COMMENT");
+                let mut review = self.new_post(self.login(), body);
+                (review["state"], review["submitted_at"]) = (json!("COMMENTED"), json!(self.now()));
+                review["html_url"] = json!(format!("https://github.example/acme/calc/pull/{number}#review"));
+                self.reviews.push((number, review.clone()));
+                (200, review)
             }
             _ => return refusal(404),
         };
@@ -193,6 +212,14 @@ impl Host {
             Some(Mishap::BadGateway) => refusal(502),
             _ => Reply { hangs: mishap.is_some(), ..reply(status, made) },
         }
+    }
+
+    fn mutate(&mut self, sent: &Value) -> Reply {
+        let draft = sent["query"].as_str().unwrap().contains("convertPullRequestToDraft(");
+        assert!(draft || sent["query"].as_str().unwrap().contains("markPullRequestReadyForReview("));
+        let pull = self.issues.values_mut().find(|pull| pull["node_id"] == sent["variables"]["id"]).unwrap();
+        pull["draft"] = json!(draft);
+        reply(200, json!({"data": {}}))
     }
 
     fn redirect(&self, file: &str) -> Reply {

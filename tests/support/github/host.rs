@@ -42,6 +42,8 @@ pub struct Host {
     /// Requests that came while a rate limit lasted.
     pub impatient: usize,
     pub app: Option<App>,
+    /// As on a plan without drafts in private repositories.
+    pub no_drafts: bool,
     pub(super) runs: Vec<Value>,
     pub(super) checks: Vec<Value>,
     pub(super) files: HashMap<String, Vec<u8>>,
@@ -74,6 +76,12 @@ impl Host {
     pub fn head(&self, name: &str) -> Value {
         let sha = command("git").args(["rev-parse", name]).current_dir(&self.git).output().unwrap();
         branch(name, &crate::support::stdout(sha), self.repository())
+    }
+
+    /// `None` for commits that the repository lacks.
+    pub(super) fn diff(&self, commits: &str) -> Option<String> {
+        let diff = command("git").args(["diff", commits, "--"]).current_dir(&self.git).output().unwrap();
+        diff.status.success().then(|| String::from_utf8(diff.stdout).unwrap())
     }
 
     pub fn pull(&self, number: u64) -> Value {
@@ -134,6 +142,7 @@ impl Host {
         let mut pull = self.new_issue(number, author, body);
         let nth = self.issues.values().filter(|issue| issue.get("head").is_some()).count() + 1;
         pull["html_url"] = json!(format!("https://github.example/acme/calc/pulls/{nth}"));
+        (pull["node_id"], pull["draft"]) = (json!(format!("PR_{number}")), json!(false));
         (pull["head"], pull["base"], pull["merged_at"]) = (head, self.head("main"), Value::Null);
         self.issues.insert(number, pull.clone());
         pull
