@@ -57,13 +57,13 @@ async fn a_pull_request_names_changed_tests_counts_skipped_ones_and_claims_no_bu
     let skipped = "import unittest\nclass T(unittest.TestCase):\n    @unittest.skip('slow')\n    def test_slow(self):\n        pass\n";
     repo.commit(&[("tests/test_slow.py", skipped)]);
     let change = bash(
-        "sed -i 's/value \\* 2/value * 3/' calc.py; sed -i 's/double(2), 4/double(2), 6/' tests/test_calc.py",
+        "sed -i 's/value \\* 2/2 * value/' calc.py; sed -i 's/double(2), 4/double(3), 6/' tests/test_calc.py",
     );
     let offer =
-        json!({"title": "Triple", "cause": "Asked for.", "kind": "upgrade", "changes_tests": "It is now 6."});
+        json!({"title": "Reorder", "cause": "Asked for.", "kind": "upgrade", "changes_tests": "It takes 3."});
     model.then(Role::Reviewer, [review(true)]).then(Role::Worker, [change, call("submit", offer)]);
     tomte.start().await;
-    let id = tomte.assign("make double() triple").await;
+    let id = tomte.assign("tidy double()").await;
     tomte.awaited().await;
     tomte.cli(&["task", "approve", &id]).await;
 
