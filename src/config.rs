@@ -71,8 +71,8 @@ pub struct Listening {
 pub struct Limits {
     pub task: Budget,
     pub tasks_at_once: usize,
-    tokens_per_day: u64,
-    money_per_day: Option<Money>,
+    pub tokens_per_day: u64,
+    pub money_per_day: Option<Money>,
     percent_for_requests: u8,
     tokens_per_policy_per_day: Option<u64>,
     money_per_policy_per_day: Option<Money>,

@@ -2,6 +2,7 @@
 
 mod complete;
 mod connector;
+mod download;
 pub mod feishu;
 mod files;
 mod gather;
@@ -28,7 +29,7 @@ use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
 use protocol::sources::{Bundle, Checkup, Fetch, Healths, IsMember};
-use protocol::{Budget, Source, Time};
+use protocol::{Budget, FetchPull, LookUpPull, Source, Time};
 use store::Store;
 
 pub use connector::{Routes, Secrets};
@@ -109,7 +110,7 @@ impl Connectors<'_> {
             repos: names.clone(),
             budget,
         });
-        let mut routes = Routes { api: web.merge(reloader.routes()), ..Routes::default() };
+        let mut routes = Routes { api: web.merge(download::routes(store.clone())).merge(reloader.routes()), ..Routes::default() };
         for (&source, connector) in sources.iter() {
             health.register(source, store.read().await?.last_heard(source).await?);
             let Routes { hooks, api } = connector.clone().routes();
@@ -142,6 +143,13 @@ impl Connectors<'_> {
             sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
             bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await }).await?;
+        let look_up_pull = bus.serve(repos.clone(), |repos, LookUpPull { repo, number }| async move {
+            repos.pull(&repo, number).await
+        });
+        let fetch_pull = bus.serve(repos.clone(), |repos, FetchPull { repo, number }| async move {
+            repos.fetch_pull(&repo, number).await
+        });
+        let (look_up_pull, fetch_pull) = (look_up_pull.await?, fetch_pull.await?);
         let bundle =
             bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await }).await?;
         let members = bus.serve(sources, |sources, IsMember { source, place, author }| async move {
@@ -159,6 +167,8 @@ impl Connectors<'_> {
                 gather,
                 send,
                 fetch,
+                look_up_pull,
+                fetch_pull,
                 bundle,
                 members,
                 checkup,

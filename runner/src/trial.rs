@@ -89,7 +89,7 @@ exit $code"#
 /// A runner that is named by its path would miss the shims on `PATH`.
 fn through_shims(suite: &str) -> String {
     static BY_PATH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(^|[\s;&|(])([\w~.$/-]*/(?:(?:cargo|go) +test|node +--test|python[\d.]* +-m|pytest +-))")
+        Regex::new(r"(^|[\s;&|(])([\w~.$/-]*/(?:(?:cargo|go) +test|node +--test|python[\d.]* +-m|pytest +-|(?:mvnw?|gradlew?) ))")
             .expect("a valid pattern")
     });
     BY_PATH.replace_all(suite, format!("${{1}}{SHIMS}/with $2")).into_owned()

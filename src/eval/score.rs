@@ -47,6 +47,10 @@ impl Usage {
         Self { whole: task["usage"].clone(), cost: task["usage"]["cost"].as_f64() }
     }
 
+    pub fn money(&self) -> protocol::Money {
+        self.cost.and_then(|cost| cost.try_into().ok()).unwrap_or_default()
+    }
+
     pub fn tokens(&self) -> u64 {
         ["input", "output"].iter().filter_map(|part| self.whole[part].as_u64()).sum()
     }

@@ -37,7 +37,8 @@ fn missing(failure: &str, test_code: &str, fix: &[Change]) -> Option<String> {
     let lacks = pattern!(concat!(
         r"(?:cannot import name|has no attribute|not have the attribute|keyword argument|export named) '(\w+)'",
         r"|(?:No module named|Cannot find module) '(?:[^']*[./])??(\w+)(?:\.[cm]?[jt]s)?'",
-        r"|(\w+)'? is not (?:defined|a function|a constructor)",
+        r"|(\w+)['\)]? is not (?:defined|a function|a constructor)",
+        r"|symbol: +\w+ (\w+)|Unresolved reference:? '?(\w+)",
         r"|(?:cannot find \w+|no (?:\w+ )+(?:named|field)|no field|unresolved import) `(?:\w+::)*(\w+)`|undefined: (?:\w+\.)?(\w+)",
     ));
     let adds = |name: &str| {

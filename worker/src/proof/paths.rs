@@ -17,6 +17,7 @@ const CONFIGURATION: &[&str] = &[
     "{Cargo.toml,rust-toolchain,rust-toolchain.toml}",
     "{package.json,package-lock.json,pnpm-lock.yaml,.npmrc,.nvmrc,.mocharc*,node_modules/**}",
     "{jest,vitest,vite,playwright,karma,ava}.{config,conf,setup,workspace}.*",
+    "{pnpm-workspace.yaml,.yarnrc*,.yarn/**,.pnpmfile.cjs,gradle.properties,gradlew,mvnw,gradle/**,buildSrc/**}",
     "{go.mod,go.sum,go.work,pom.xml,*.gradle,*.gradle.kts,phpunit.xml*,.rspec}",
 ];
 /// A new module of one of these names is imported in place of the test runner.
@@ -25,6 +26,7 @@ const RUNNERS: &[&str] =
 const TESTS: &[&str] = &[
     "{test,tests,__tests__,__snapshots__,__mocks__,testdata,test_data,test-data}/**",
     "{test_*,*_test,*_tests,tests,test}.{py,rs,rb}",
+    "src/{integrationTest,functionalTest,androidTest,commonTest,jvmTest,testFixtures}/**",
     "*_test.go",
     "*_spec.rb",
     "{*.test,*.spec,*_test,*-test,test-*,test}.{js,jsx,cjs,mjs,ts,tsx,cts,mts}",
