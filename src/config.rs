@@ -44,6 +44,9 @@ pub struct Config {
     /// There is no file, so `dir` is the checkout to serve, if it is one.
     #[serde(skip)]
     pub implied: bool,
+    /// More folders that no sandbox may see.
+    #[serde(skip)]
+    pub hidden: Vec<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,11 +55,14 @@ pub struct Models {
     pub default: Option<llm::Settings>,
     filter: Option<llm::Settings>,
     router: Option<llm::Settings>,
-    worker: Option<llm::Settings>,
+    pub worker: Option<llm::Settings>,
     reviewer: Option<llm::Settings>,
     watchdog: Option<llm::Settings>,
     advisor: Option<llm::Settings>,
     vision: Option<llm::Settings>,
+    /// For `tomte eval --model`.
+    #[serde(default)]
+    pub candidates: std::collections::BTreeMap<String, llm::Settings>,
 }
 
 #[derive(Deserialize)]
@@ -109,6 +115,7 @@ impl Default for Config {
             mail: None,
             dir: PathBuf::new(),
             implied: false,
+            hidden: Vec::new(),
         }
     }
 }

@@ -230,6 +230,7 @@ async fn open_runner(config: &Config) -> Result<Option<Runner>> {
     if config.repos.is_empty() {
         return Ok(None);
     }
-    let surroundings = repo::surroundings(&config.repos, [&config.dir, &config.data_dir])?;
+    let mut surroundings = repo::surroundings(&config.repos, [&config.dir, &config.data_dir])?;
+    surroundings.hidden.extend_from_slice(&config.hidden);
     Runner::new(&config.data_dir.join("runner"), config.sandbox.clone(), surroundings).await.map(Some)
 }

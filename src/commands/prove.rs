@@ -39,7 +39,7 @@ pub struct Args {
     read_only: Vec<PathBuf>,
 }
 
-struct InProcess(Runner);
+pub struct InProcess(pub Runner);
 
 impl Bench for InProcess {
     async fn apply(&self, apply: Apply) -> Result<Applied, Failure> {

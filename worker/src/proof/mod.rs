@@ -7,6 +7,7 @@ mod compare;
 mod measure;
 mod needs;
 mod new_names;
+mod past;
 mod paths;
 mod regression;
 mod reproduction;
@@ -22,6 +23,7 @@ mod tricks;
 use protocol::workspace::{Applied, Apply, Base, Change, Trial, Tried};
 use protocol::{Counts, Failure, Proof, ProofKind, Reproduction};
 
+pub use past::{PastFix, touches_code_and_tests};
 pub use paths::is_configuration;
 pub use scope::Terms;
 pub use submission::Submission;
