@@ -1,5 +1,6 @@
 //! One `[[repos]]` table.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
@@ -18,6 +19,22 @@ pub struct Repo {
     pub test: String,
     #[serde(default)]
     pub suites: Vec<Suite>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub services: Vec<runner::Service>,
+    pub relock: Option<String>,
+    #[serde(default)]
+    pub setup_vars: BTreeMap<String, String>,
+    /// Each value names one of Tomte's own variables.
+    #[serde(default)]
+    pub setup_env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub setup_files: BTreeMap<String, PathBuf>,
+    #[serde(default)]
+    pub submodules_from: Vec<String>,
+    #[serde(default)]
+    pub leave_out: Vec<String>,
 }
 
 impl Repo {
@@ -32,16 +49,37 @@ impl Repo {
         );
         Suite::check(&self.suites).map_err(|why| anyhow!("{name}: {why}"))?;
         self.setup.take_if(|setup| setup.trim().is_empty());
-        // As in git, a colon before any slash makes it a URL.
-        if !self.url.split('/').next().is_some_and(|start| start.contains(':')) {
-            self.url = anchor(self.url.as_ref()).to_string_lossy().into_owned();
+        ensure!(self.relock.is_none() || self.setup.is_some(), "{name} has `relock`, which needs a `setup`");
+        for url in self.submodules_from.iter_mut().chain([&mut self.url]) {
+            // As in git, a colon before any slash makes it a URL.
+            if !url.split('/').next().is_some_and(|start| start.contains(':')) {
+                *url = anchor(url.as_ref()).to_string_lossy().into_owned();
+            }
         }
+        self.setup_files.values_mut().for_each(|file| *file = anchor(file));
         let has_password = reqwest::Url::parse(&self.url).is_ok_and(|url| url.password().is_some());
         ensure!(
             !has_password,
             "the url of {name} holds a password, which would show in logs; use [github] token_env or SSH"
         );
         Ok(())
+    }
+
+    fn environment(&self) -> Result<runner::Environment> {
+        let read = |(name, variable): (&String, &String)| {
+            Ok((name.clone(), crate::config::secret("setup_env", variable)?))
+        };
+        Ok(runner::Environment {
+            repo: self.name.clone(),
+            env: self.env.clone(),
+            services: self.services.clone(),
+            relock: self.relock.clone(),
+            setup_vars: self.setup_vars.clone(),
+            setup_env: self.setup_env.iter().map(read).collect::<Result<_>>()?,
+            setup_files: self.setup_files.clone(),
+            submodules_from: self.submodules_from.clone(),
+            leave_out: self.leave_out.clone(),
+        })
     }
 
     /// As the router and the workers know it.
@@ -62,5 +100,6 @@ pub fn surroundings(repos: &[Repo], hidden: [&Path; 2]) -> Result<runner::Surrou
         hidden: checkouts.chain(hidden).map(Path::to_owned).collect(),
         commands: repos.iter().map(Repo::described).flat_map(commands).collect(),
         borrow_from: None,
+        environments: repos.iter().map(Repo::environment).collect::<Result<_>>()?,
     })
 }

@@ -12,7 +12,7 @@ use crate::support::repo::{Repo, write};
 use crate::support::tomte::Tomte;
 
 /// Runs one task with these steps, and returns each one's result.
-async fn results<const N: usize>(model: &Model, tomte: &Tomte, steps: [Answer; N]) -> [String; N] {
+pub async fn results<const N: usize>(model: &Model, tomte: &Tomte, steps: [Answer; N]) -> [String; N] {
     let before = model.requests(Role::Worker).len();
     model.then(Role::Worker, steps).then(Role::Worker, [give_up()]);
     tomte.assign("look around").await;

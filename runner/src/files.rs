@@ -39,9 +39,14 @@ pub fn edit(folder: &Folder, path: &str, old: &str, new: &str) -> Result<String>
     Ok("Edited.".to_owned())
 }
 
+pub fn remove(folder: &Folder, path: &str) -> Result<()> {
+    let file = Located::new(folder, path)?;
+    Ok(file.dir.remove_file(&file.path)?)
+}
+
 pub fn lay(folder: &Folder, change: &Change) -> Result<()> {
+    let Some(content) = &change.after else { return remove(folder, &change.path) };
     let file = Located::new(folder, &change.path)?;
-    let Some(content) = &change.after else { return Ok(file.dir.remove_file(&file.path)?) };
     let mode = if change.executable { 0o755 } else { 0o644 };
     Ok(file.write(&content.0)?.set_permissions(Permissions::from_mode(mode))?)
 }

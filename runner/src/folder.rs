@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use git::Git;
 use tokio::process::Command;
 
 /// Each is mounted by itself, so that a command cannot swap one for a link.
@@ -21,6 +22,10 @@ impl Folder {
             std::fs::create_dir_all(path.join(part))?;
         }
         Ok(Self { path: path.to_owned(), mirror: mirror.map(Path::to_owned) })
+    }
+
+    pub fn git(&self) -> Git {
+        Git::at(self.mirror.as_deref().unwrap_or(Path::new("")))
     }
 
     /// Copies a setup's result, keeping times and following no link.

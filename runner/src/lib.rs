@@ -1,30 +1,38 @@
 //! Workspaces and the sandbox. The runner knows neither the store nor any model.
 
 mod bases;
+mod credentials;
+mod environment;
 mod files;
 mod folder;
 mod jobs;
 mod process;
 mod sandbox;
 mod serve;
+mod services;
+mod setups;
 mod shims;
+mod supplements;
 mod toolchains;
 mod trial;
 mod workspaces;
 
 use std::collections::HashMap;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use git::Git;
 use protocol::TaskId;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
+pub use environment::Environment;
 pub use folder::remove;
 pub use serve::serve;
+pub use services::Service;
 
 use crate::sandbox::Sandbox;
 use crate::workspaces::Workspace;
@@ -38,6 +46,8 @@ pub struct Settings {
     pub memory_mib: u64,
     pub processes: usize,
     pub output_mib: usize,
+    /// Of all tasks together. Absent: one for each core.
+    pub suites_at_once: Option<NonZeroU16>,
     /// More folders to show read-only.
     pub read_only: Vec<PathBuf>,
 }
@@ -49,6 +59,7 @@ impl Default for Settings {
             memory_mib: 8192,
             processes: 512,
             output_mib: 32,
+            suites_at_once: None,
             read_only: Vec::new(),
         }
     }
@@ -63,6 +74,7 @@ pub struct Surroundings {
     pub commands: Vec<String>,
     /// A checkout whose installed dependencies, and its user's package caches, stand in for a setup.
     pub borrow_from: Option<PathBuf>,
+    pub environments: Vec<Environment>,
 }
 
 pub struct Runner {
@@ -78,19 +90,34 @@ impl Runner {
     /// Fails if no sandbox can be made here: commands never run without one.
     pub async fn new(dir: &Path, settings: Settings, mut surroundings: Surroundings) -> Result<Self> {
         folder::remove(&dir.join("scratch")).await;
-        for part in ["mirrors", "setups", "workspaces", "scratch"] {
+        for part in ["mirrors", "setups", "services", "workspaces", "scratch"] {
             std::fs::create_dir_all(dir.join(part))?;
         }
         surroundings.hidden.push(dir.to_owned());
-        let runner = Self {
+        let cores = std::thread::available_parallelism().map_or(2, usize::from);
+        let suites_at_once = settings.suites_at_once.map_or(cores, |most| most.get().into());
+        let mut runner = Self {
             dir: dir.to_owned(),
             sandbox: Arc::new(Sandbox::new(dir, settings, &surroundings).await?),
             workspaces: Mutex::default(),
             locks: Mutex::default(),
-            trials: Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from)),
+            trials: Semaphore::new(suites_at_once),
         };
         runner.sandbox.check(&runner.scratch()?.folder(None)?).await?;
+        for environment in surroundings.environments {
+            let repo = environment.repo.clone();
+            runner.admit(environment).await.context(repo)?;
+        }
         Ok(runner)
+    }
+
+    async fn admit(&mut self, environment: Environment) -> Result<()> {
+        environment.check()?;
+        let (mirror, services) = (self.mirror(&environment.repo).await?, self.services(&environment).await?);
+        supplements::forget(&mirror);
+        let sandbox = Arc::get_mut(&mut self.sandbox).context("the sandbox is in use")?;
+        sandbox.admit(mirror.dir(), environment, services);
+        Ok(())
     }
 
     pub async fn mirror(&self, repo: &str) -> Result<Git> {

@@ -1,6 +1,8 @@
 //! What a command can see: bubblewrap's arguments.
 
-use std::ffi::{OsStr, OsString};
+mod machine;
+
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,34 +10,19 @@ use anyhow::{Context, Result, ensure};
 use protocol::workspace::{CHECKOUT, Exit};
 use tokio::process::Command;
 
+use self::machine::{Args, borrow, open_network, show_system, show_toolchains};
 use crate::folder::Folder;
 use crate::process::{self, Output};
-use crate::toolchains::{SYSTEM, Toolchains, is_system};
-use crate::{Settings, Surroundings};
+use crate::services::{Services, TEMPLATE};
+use crate::toolchains::Toolchains;
+use crate::{Environment, Settings, Surroundings};
 
 pub const HOME: &str = "/tomte/home";
 pub const LOGS: &str = "/tomte/logs";
 pub const SHIMS: &str = "/tomte/shims";
 
-/// The rest of `/etc` may hold credentials.
-const ETC: [&str; 15] = [
-    "alternatives",
-    "ld.so.cache",
-    "ld.so.conf",
-    "ld.so.conf.d",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-    "pki/tls/certs",
-    "pki/ca-trust",
-    "localtime",
-    "mime.types",
-    "protocols",
-    "services",
-    "os-release",
-    "fonts",
-    "maven/m2.conf",
-];
-const OWN_ETC: [(&str, &str); 4] = [
+const OWN_ETC: [(&str, &str); 5] = [
+    ("lfs", include_str!("lfs.sh")),
     ("passwd", "tomte:x:1000:1000::/tomte/home:/bin/bash\n"),
     ("group", "tomte:x:1000:\n"),
     ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
@@ -57,25 +44,27 @@ const ENV: [(&str, &str); 9] = [
     ("RUSTUP_AUTO_INSTALL", "0"),
 ];
 const OFFLINE: [(&str, &str); 3] = [("CARGO_NET_OFFLINE", "true"), ("GOPROXY", "off"), ("PIP_NO_INDEX", "1")];
-const PROXIES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"];
-const CERTIFICATES: [&str; 4] =
-    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"];
 
 pub struct Sandbox {
     bwrap: PathBuf,
     /// The same for every command.
     fixed: Args,
-    path: OsString,
+    pub path: Vec<PathBuf>,
     hosts: PathBuf,
     shims: PathBuf,
     borrowed: Args,
+    /// By the folder of the repository's mirror.
+    repos: HashMap<PathBuf, (Environment, Services)>,
+    plain: (Environment, Services),
     pub settings: Settings,
 }
 
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
+    /// Tomte's own commands, which get nothing of the repository's settings.
+    Own,
     Work,
-    /// The only purpose that has the network.
+    /// The only purpose that has the network, and the registries' credentials.
     Setup,
     /// With the shims that make test runners report, into the pipe `results`.
     Trial {
@@ -112,7 +101,9 @@ impl Sandbox {
         Ok(Self {
             bwrap,
             fixed,
-            path: std::env::join_paths(&toolchains.path)?,
+            path: toolchains.path,
+            repos: HashMap::new(),
+            plain: Default::default(),
             hosts: etc.join("hosts"),
             shims: crate::shims::write(&dir.join("shims"))?,
             borrowed: surroundings.borrow_from.as_deref().map(borrow).unwrap_or_default(),
@@ -120,12 +111,24 @@ impl Sandbox {
         })
     }
 
+    pub fn admit(&mut self, mirror: &Path, environment: Environment, services: Services) {
+        self.repos.insert(mirror.to_owned(), (environment, services));
+    }
+
+    pub fn environment(&self, mirror: &Path) -> &Environment {
+        &self.given(Some(mirror)).0
+    }
+
+    fn given(&self, mirror: Option<&Path>) -> &(Environment, Services) {
+        mirror.and_then(|mirror| self.repos.get(mirror)).unwrap_or(&self.plain)
+    }
+
     pub async fn check(&self, folder: &Folder) -> Result<()> {
         ensure!(
             process::can_watch(),
             "this kernel does not list a process's children, so no limit could be kept"
         );
-        let (exit, output) = self.run(folder, Purpose::Work, "git --version").await?;
+        let (exit, output) = self.run(folder, Purpose::Own, "git --version").await?;
         ensure!(
             exit == Exit::Code(0),
             "the sandbox cannot run here ({}). It needs git, bash and user namespaces; see docs/sandbox.md",
@@ -159,7 +162,7 @@ impl Sandbox {
             args.add("--ro-bind-try", mirror.join("shallow"), "/tomte/shallow");
         }
         let mut command = Command::new(&self.bwrap);
-        command.env_clear().envs(ENV).env("PATH", &self.path);
+        command.env_clear().envs(ENV).env("PATH", std::env::join_paths(&self.path).unwrap_or_default());
         if let Purpose::Setup = purpose {
             open_network(&mut args, &mut command);
         } else {
@@ -171,113 +174,41 @@ impl Sandbox {
             args.add("--bind", results, crate::trial::RESULTS);
             args.0.extend_from_slice(&self.borrowed.0);
         }
+        let starter = self.give(folder, purpose, script, &mut args, &mut command);
         args.words("--remount-ro /dev --remount-ro / --chdir");
-        command.args(args.0).args([CHECKOUT, "--", "bash", "-c", script]);
+        command.args(args.0).args([CHECKOUT, "--", "bash", "-c"]);
+        command.args(starter.iter().flat_map(|starter| [starter, "bash"])).arg(script);
         command
     }
-}
 
-fn show_system(args: &mut Args, hidden: &[PathBuf]) {
-    for system in SYSTEM {
-        match std::fs::read_link(system) {
-            Ok(target) => args.add("--symlink", target, system),
-            Err(_) => args.add("--ro-bind-try", system, system),
+    /// Adds the repository's settings, and returns the script that starts its services, if any are due.
+    fn give(
+        &self,
+        folder: &Folder,
+        purpose: Purpose<'_>,
+        script: &str,
+        args: &mut Args,
+        command: &mut Command,
+    ) -> Option<String> {
+        let (environment, services) = self.given(folder.mirror.as_deref());
+        match purpose {
+            Purpose::Own => None,
+            Purpose::Setup => {
+                let plain = environment.env.iter().chain(&environment.setup_vars);
+                for (name, value) in plain.filter(|(name, _)| !environment.setup_env.contains_key(*name)) {
+                    args.add("--setenv", name, value);
+                }
+                // Not among the arguments, which every user of the machine can read.
+                command.envs(environment.setup_env.iter().map(|(name, secret)| (name, secret.expose())));
+                environment.shown_files().for_each(|(file, target)| args.add("--ro-bind", file, target));
+                None
+            }
+            Purpose::Work | Purpose::Trial { .. } => {
+                services.env.iter().for_each(|(name, value)| args.add("--setenv", name, value));
+                environment.env.iter().for_each(|(name, value)| args.add("--setenv", name, value));
+                services.template.iter().for_each(|template| args.add("--ro-bind", template, TEMPLATE));
+                services.around(script, matches!(purpose, Purpose::Trial { .. }))
+            }
         }
-    }
-    let etc = Path::new("/etc");
-    let java = etc
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("java-"));
-    for path in ETC
-        .iter()
-        .map(|name| etc.join(name))
-        .chain(java.map(|entry| entry.path()))
-        .filter(|path| path.exists())
-    {
-        args.add("--ro-bind", &path, &path);
-    }
-    let private = ["/usr/etc", "/usr/local/etc", "/usr/local/var", "/usr/src"].map(PathBuf::from);
-    let home = std::env::var_os("HOME").map(PathBuf::from);
-    for path in hidden.iter().chain(&home).chain(&private).filter_map(|path| path.canonicalize().ok()) {
-        // Hiding `/usr` or `/usr/local` would leave nothing to run.
-        if is_system(&path)
-            && !Path::new("/usr/local").starts_with(&path)
-            && !path.ends_with("bin")
-            && !path.ends_with("sbin")
-        {
-            args.hide(&path);
-        }
-    }
-}
-
-fn show_toolchains(args: &mut Args, toolchains: &Toolchains, hidden: &[PathBuf]) -> Result<()> {
-    for path in &toolchains.shown {
-        ensure!(path.exists(), "sandbox.read_only names {}, which does not exist", path.display());
-        args.add("--ro-bind", path, path);
-    }
-    for path in hidden.iter().filter(|path| toolchains.shown.iter().any(|shown| path.starts_with(shown))) {
-        args.hide(path);
-    }
-    for file in &toolchains.masked {
-        args.add("--dev-bind", "/dev/null", file);
-    }
-    for (name, value) in &toolchains.env {
-        args.add("--setenv", name, value);
-    }
-    Ok(())
-}
-
-fn open_network(args: &mut Args, command: &mut Command) {
-    args.words("--share-net");
-    for file in ["/etc/resolv.conf", "/etc/hosts"] {
-        args.add("--ro-bind-try", file, file);
-    }
-    command.envs(PROXIES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    let bundle =
-        std::env::var_os("SSL_CERT_FILE").unwrap_or_else(|| "/etc/ssl/certs/ca-certificates.crt".into());
-    if Path::new(&bundle).is_file() {
-        args.add("--ro-bind", bundle, "/tomte/certificates.pem");
-        command.envs(CERTIFICATES.map(|name| (name, "/tomte/certificates.pem")));
-    }
-}
-
-fn borrow(checkout: &Path) -> Args {
-    let home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
-    let cargo = std::env::var_os("CARGO_HOME").map_or_else(|| home.join(".cargo"), PathBuf::from);
-    let caches = [
-        (cargo.join("registry"), ".cargo/registry"),
-        (cargo.join("git"), ".cargo/git"),
-        (home.join("go/pkg/mod"), "go/pkg/mod"),
-    ];
-    let installed =
-        ["node_modules", ".venv", "venv"].map(|name| (checkout.join(name), Path::new(CHECKOUT).join(name)));
-    let mut args = Args::default();
-    for (source, target) in
-        caches.map(|(source, target)| (source, Path::new(HOME).join(target))).into_iter().chain(installed)
-    {
-        if source.is_absolute() && source.is_dir() && !source.is_symlink() {
-            args.add("--ro-bind", source, target);
-        }
-    }
-    args
-}
-
-#[derive(Default)]
-struct Args(Vec<OsString>);
-
-impl Args {
-    fn words(&mut self, words: &str) {
-        self.0.extend(words.split(' ').map(OsString::from));
-    }
-
-    fn add(&mut self, option: &str, first: impl AsRef<OsStr>, second: impl AsRef<OsStr>) {
-        self.0.extend([option.as_ref(), first.as_ref(), second.as_ref()].map(OsStr::to_owned));
-    }
-
-    fn hide(&mut self, dir: &Path) {
-        self.0.extend(["--size".into(), "4096".into(), "--tmpfs".into(), dir.into()]);
     }
 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bus::Bus;
+use git::{Entry, Git};
 use protocol::Failure;
 use protocol::sources::Bundle;
-use protocol::workspace::{Act, Apply, Base, Close, Diff, Open, Prepare, Trial};
+use protocol::supplement::Supplement;
+use protocol::workspace::{Act, Apply, Base, Close, Diff, Install, Open, Prepare, Trial};
 use tokio::io::AsyncWriteExt;
 
-use crate::Runner;
+use crate::{Runner, supplements};
 
 const LATEST: &str = "refs/heads/latest";
 
@@ -24,6 +26,11 @@ pub async fn serve(runner: Runner, bus: Bus) -> Result<impl Future<Output = ()>>
         .await?;
     let trial = bus
         .serve(on.clone(), |on, trial: Trial| async move { on.with(&trial.base).await?.trial(&trial).await })
+        .await?;
+    let install = bus
+        .serve(on.clone(), |on, install: Install| async move {
+            on.with(&install.base).await?.install(&install).await
+        })
         .await?;
     let open = bus
         .serve(on.clone(), |on, open: Open| async move { on.with(&open.base).await?.open(&open).await })
@@ -42,7 +49,7 @@ pub async fn serve(runner: Runner, bus: Bus) -> Result<impl Future<Output = ()>>
     });
     let (act, diff, close) = (act.await?, diff.await?, close.await?);
     Ok(async {
-        tokio::join!(prepare, apply, trial, open, act, diff, close);
+        tokio::join!(prepare, apply, trial, install, open, act, diff, close);
     })
 }
 
@@ -60,17 +67,43 @@ impl OnBus {
     async fn fetch(&self, Base { repo, commit, .. }: &Base) -> Result<()> {
         let _only_one = self.runner.lock(&format!("mirror {repo}")).await;
         let mirror = self.runner.mirror(repo).await?;
-        if mirror.commit_of(commit).await.is_some() {
-            return Ok(());
+        anyhow::ensure!(commit.bytes().all(|byte| byte.is_ascii_hexdigit()), "{commit:?} is not a commit");
+        if mirror.commit_of(commit).await.is_none() {
+            self.copy(&mirror, repo, commit, mirror.commit_of(LATEST).await).await?;
+            mirror.run(&["update-ref", LATEST, commit]).await?;
         }
+        if !supplements::is_recorded(&mirror, commit) {
+            let supplement = self.supplement(&mirror, repo, commit).await?;
+            supplements::record(&mirror, commit, &supplement)?;
+        }
+        Ok(())
+    }
+
+    /// Empty if the commit needs none.
+    async fn supplement(&self, mirror: &Git, repo: &str, commit: &str) -> Result<String> {
+        if !mirror.entries(commit).await?.iter().any(Entry::is_submodule)
+            && mirror.lfs_files(commit).await?.is_empty()
+        {
+            return Ok(String::new());
+        }
+        let environment = self.runner.sandbox.environment(mirror.dir());
+        let request = Supplement {
+            repo: repo.to_owned(),
+            commit: commit.to_owned(),
+            submodules_from: environment.submodules_from.clone(),
+            leave_out: environment.leave_out.clone(),
+        };
+        let supplement = self.bus.call(&request).await?;
+        if mirror.commit_of(&supplement).await.is_none() {
+            self.copy(mirror, repo, &supplement, None).await?;
+        }
+        Ok(supplement)
+    }
+
+    async fn copy(&self, mirror: &Git, repo: &str, commit: &str, have: Option<String>) -> Result<()> {
         let path = mirror.dir().join("incoming.bundle");
         let mut file = tokio::fs::File::create(&path).await?;
-        let mut request = Bundle {
-            repo: repo.clone(),
-            commit: commit.clone(),
-            have: mirror.commit_of(LATEST).await,
-            offset: 0,
-        };
+        let mut request = Bundle { repo: repo.to_owned(), commit: commit.to_owned(), have, offset: 0 };
         let shallow = loop {
             let part = self.bus.call(&request).await?;
             file.write_all(&part.bytes.0).await?;
@@ -84,7 +117,6 @@ impl OnBus {
             std::fs::write(mirror.dir().join("shallow"), shallow)?;
         }
         mirror.run(&["bundle", "unbundle", "incoming.bundle"]).await?;
-        mirror.run(&["update-ref", LATEST, commit]).await?;
         Ok(std::fs::remove_file(path)?)
     }
 }

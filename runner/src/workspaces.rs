@@ -14,9 +14,10 @@ use tokio::sync::Mutex;
 use crate::folder::{self, Folder};
 use crate::jobs::Jobs;
 use crate::sandbox::Purpose;
-use crate::{Runner, files};
+use crate::setups::installed_key;
+use crate::{Runner, files, supplements};
 
-/// Names the base, beside the folders that the sandbox sees.
+/// Names the base and what was installed, beside the folders that the sandbox sees.
 const COMMIT: &str = "commit";
 const PATCH: &str = "/tmp/.tomte.patch";
 const NAMES: &str = "/tmp/.tomte.names";
@@ -42,10 +43,14 @@ impl Runner {
     }
 
     /// Finds the task's folder, or makes it and says so. The commit must be in the mirror.
-    pub(crate) async fn open(&self, Open { lease, base, patch, anew, .. }: &Open) -> Result<bool, Failure> {
+    pub(crate) async fn open(
+        &self,
+        Open { lease, base, patch, installed, anew }: &Open,
+    ) -> Result<bool, Failure> {
         let mirror = self.mirror(&base.repo).await.map_err(Failure::unavailable)?;
         let path = self.workspace_path(&lease.task);
-        let missing = *anew || std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&base.commit);
+        let made_of = format!("{}{}", base.commit, installed_key(installed));
+        let missing = *anew || std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&made_of);
         let replaced = || Failure::unavailable("another worker has this workspace");
         self.close(&Close { lease: lease.clone(), keep: !missing })
             .await
@@ -54,9 +59,9 @@ impl Runner {
         if missing {
             let scratch = self.scratch().map_err(Failure::unavailable)?;
             let folder = scratch.folder(Some(mirror.dir())).map_err(Failure::unavailable)?;
-            self.check_out(&folder, base).await?;
+            self.check_out_with(&folder, base, installed).await?;
             self.restore(&folder, patch).await.map_err(Failure::refused)?;
-            std::fs::write(folder.path.join(COMMIT), &base.commit).map_err(Failure::unavailable)?;
+            std::fs::write(folder.path.join(COMMIT), made_of).map_err(Failure::unavailable)?;
             scratch.move_to(&path).map_err(Failure::unavailable)?;
         }
         let folder = Folder::new(&path, Some(mirror.dir())).map_err(Failure::unavailable)?;
@@ -85,10 +90,10 @@ impl Runner {
     }
 
     async fn git_in(&self, folder: &Folder, script: &str) -> Result<()> {
-        let (exit, output) = self.sandbox.run(folder, Purpose::Work, script).await?;
+        let (exit, output) = self.sandbox.run(folder, Purpose::Own, script).await?;
         anyhow::ensure!(
             exit == Exit::Code(0),
-            "git cannot read the checkout ({exit}): {}",
+            "git cannot take the changes ({exit}): {}",
             clip(&output, 2000)
         );
         Ok(())
@@ -119,11 +124,12 @@ impl Runner {
     /// that only changed files are read again.
     pub(crate) async fn diff(&self, workspace: &Workspace, base: &Base) -> Result<Diffed> {
         let script = format!(
-            "set -e; export GIT_INDEX_FILE={INDEX}; rm -f {INDEX}.lock {PATCH} {NAMES}
+            "set -e; {1}; export GIT_INDEX_FILE={INDEX}; rm -f {INDEX}.lock {PATCH} {NAMES}
              git read-tree --reset -i {0} || {{ rm {INDEX}; git read-tree {0}; }}; git add --all
              git diff-index --cached --patch --binary --no-renames {0} > {PATCH}
              git diff-index --cached --name-only -z --no-renames {0} > {NAMES}",
-            base.commit
+            base.commit,
+            supplements::refuse_changes()
         );
         self.git_in(&workspace.folder, &script).await?;
         let (patch, names) =

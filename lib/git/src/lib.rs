@@ -1,6 +1,7 @@
 //! Git, run only in bare repositories that no sandbox can write.
 
 mod stage;
+mod tree;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -8,10 +9,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use protocol::Time;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 pub use stage::Stage;
+pub use tree::{Entry, Submodule};
 
 /// What git needs from Tomte's environment to reach a remote. It gets nothing else.
 const INHERITED: &[&str] = &[
@@ -34,7 +37,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 #[derive(Clone)]
 pub struct Git {
     dir: PathBuf,
-    env: Vec<(&'static str, OsString)>,
+    env: Vec<(String, OsString)>,
 }
 
 impl Git {
@@ -58,15 +61,33 @@ impl Git {
     }
 
     #[must_use]
-    pub fn with(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
-        self.env.push((name, value.as_ref().to_owned()));
+    pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.to_owned(), value.as_ref().to_owned()));
         self
+    }
+
+    /// In the environment, settings are on no command line and in no file.
+    #[must_use]
+    pub fn configured(self, settings: &[(String, String)]) -> Self {
+        let git = self.with("GIT_CONFIG_COUNT", settings.len().to_string());
+        settings.iter().enumerate().fold(git, |git, (n, (key, value))| {
+            git.with(&format!("GIT_CONFIG_KEY_{n}"), key).with(&format!("GIT_CONFIG_VALUE_{n}"), value)
+        })
     }
 
     /// Copies `source` from `url` into the local ref `target`, and returns its commit.
     pub async fn fetch(&self, url: &str, source: &str, target: &str) -> Result<String> {
+        self.fetch_with("--update-shallow", url, source, target).await
+    }
+
+    /// Copies one commit without its history.
+    pub async fn fetch_alone(&self, url: &str, commit: &str) -> Result<()> {
+        self.fetch_with("--depth=1", url, commit, "refs/heads/fetched").await.map(drop)
+    }
+
+    async fn fetch_with(&self, history: &str, url: &str, source: &str, target: &str) -> Result<String> {
         let refspec = format!("+{source}:{target}");
-        let mut args = vec!["fetch", "--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules"];
+        let mut args = vec!["fetch", "--quiet", "--no-tags", history, "--no-recurse-submodules"];
         if Path::new(url).is_absolute() {
             args.push("--upload-pack=git -c 'safe.directory=*' upload-pack");
         }
@@ -102,6 +123,24 @@ impl Git {
             }
         }
         None
+    }
+
+    /// The same arguments always give the same commit.
+    pub async fn commit(&self, tree: &str, parents: &[&str], message: &str, at: Time) -> Result<String> {
+        let date = format!("@{} +0000", at.0 / 1000);
+        let git = (self.clone())
+            .with("GIT_AUTHOR_NAME", "Tomte")
+            .with("GIT_AUTHOR_EMAIL", "tomte@localhost")
+            .with("GIT_AUTHOR_DATE", &date)
+            .with("GIT_COMMITTER_NAME", "Tomte")
+            .with("GIT_COMMITTER_EMAIL", "tomte@localhost")
+            .with("GIT_COMMITTER_DATE", &date);
+        let args: Vec<&str> = ["commit-tree", tree]
+            .into_iter()
+            .chain(parents.iter().flat_map(|parent| ["-p", parent]))
+            .collect();
+        let id = git.pipe(&args, message.as_bytes()).await?;
+        Ok(String::from_utf8(id)?.trim_end().to_owned())
     }
 
     pub async fn commit_of(&self, name: &str) -> Option<String> {

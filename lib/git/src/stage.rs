@@ -62,6 +62,10 @@ impl Stage {
             fields.len() / 2,
             fields[1]
         );
+        let paths: Vec<&str> = fields.iter().copied().skip(1).step_by(2).collect();
+        if let Some(path) = self.in_lfs(&paths).await?.first() {
+            bail!("{path} is kept in Git LFS; only ordinary files may change");
+        }
         let mut changes = Vec::new();
         for entry in fields.chunks_exact(2) {
             let path = entry[1];
@@ -89,21 +93,17 @@ impl Stage {
         }
     }
 
-    /// The same arguments always give the same commit.
+    /// Those of `paths` that the staged attributes keep in LFS.
+    pub async fn in_lfs(&self, paths: &[&str]) -> Result<Vec<String>> {
+        let paths: String = paths.iter().flat_map(|&path| [path, "\0"]).collect();
+        let listing =
+            self.git.pipe(&["check-attr", "--cached", "--stdin", "-z", "filter"], paths.as_bytes()).await?;
+        let listing = String::from_utf8_lossy(&listing);
+        let fields: Vec<&str> = listing.split('\0').collect();
+        Ok(fields.chunks_exact(3).filter(|one| one[2] == "lfs").map(|one| one[0].to_owned()).collect())
+    }
+
     pub async fn commit(&self, tree: &str, parents: &[&str], message: &str, at: Time) -> Result<String> {
-        let date = format!("@{} +0000", at.0 / 1000);
-        let git = (self.git.clone())
-            .with("GIT_AUTHOR_NAME", "Tomte")
-            .with("GIT_AUTHOR_EMAIL", "tomte@localhost")
-            .with("GIT_AUTHOR_DATE", &date)
-            .with("GIT_COMMITTER_NAME", "Tomte")
-            .with("GIT_COMMITTER_EMAIL", "tomte@localhost")
-            .with("GIT_COMMITTER_DATE", &date);
-        let args: Vec<&str> = ["commit-tree", tree]
-            .into_iter()
-            .chain(parents.iter().flat_map(|parent| ["-p", parent]))
-            .collect();
-        let id = git.pipe(&args, message.as_bytes()).await?;
-        Ok(String::from_utf8(id)?.trim_end().to_owned())
+        self.git.commit(tree, parents, message, at).await
     }
 }
