@@ -29,6 +29,7 @@ use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
 use protocol::sources::{Bundle, Checkup, Fetch, Healths, IsMember};
+use protocol::supplement::Supplement;
 use protocol::{Budget, FetchPull, LookUpPull, Source, Time};
 use store::Store;
 
@@ -110,7 +111,10 @@ impl Connectors<'_> {
             repos: names.clone(),
             budget,
         });
-        let mut routes = Routes { api: web.merge(download::routes(store.clone())).merge(reloader.routes()), ..Routes::default() };
+        let mut routes = Routes {
+            api: web.merge(download::routes(store.clone())).merge(reloader.routes()),
+            ..Routes::default()
+        };
         for (&source, connector) in sources.iter() {
             health.register(source, store.read().await?.last_heard(source).await?);
             let Routes { hooks, api } = connector.clone().routes();
@@ -150,6 +154,9 @@ impl Connectors<'_> {
             repos.fetch_pull(&repo, number).await
         });
         let (look_up_pull, fetch_pull) = (look_up_pull.await?, fetch_pull.await?);
+        let supplement = bus
+            .serve(repos.clone(), |repos, ask: Supplement| async move { repos.supplement(&ask).await })
+            .await?;
         let bundle =
             bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await }).await?;
         let members = bus.serve(sources, |sources, IsMember { source, place, author }| async move {
@@ -170,6 +177,7 @@ impl Connectors<'_> {
                 look_up_pull,
                 fetch_pull,
                 bundle,
+                supplement,
                 members,
                 checkup,
                 healths,

@@ -1,5 +1,8 @@
 //! The connectors' own bare mirrors: commits go from them to runners, and proved changes out.
 
+mod places;
+mod supplement;
+
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;

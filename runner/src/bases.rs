@@ -45,12 +45,8 @@ impl Runner {
         apply.await.map_err(Failure::refused)
     }
 
-    pub(crate) async fn check_out(&self, folder: &Folder, base: &Base) -> Result<(), Failure> {
-        self.check_out_with(folder, base, &[]).await
-    }
-
     /// Fills an empty folder with a private copy of the result of the setup for `installed`, at the base commit.
-    pub(crate) async fn check_out_with(
+    pub(crate) async fn check_out(
         &self,
         folder: &Folder,
         base: &Base,

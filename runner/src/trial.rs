@@ -25,7 +25,7 @@ impl Runner {
         let mirror = self.mirror(&trial.base.repo).await.map_err(Failure::unavailable)?;
         let scratch = self.scratch().map_err(Failure::unavailable)?;
         let folder = scratch.folder(Some(mirror.dir())).map_err(Failure::unavailable)?;
-        self.check_out(&folder, &trial.base).await?;
+        self.check_out(&folder, &trial.base, &trial.installed).await?;
         for change in &trial.changes {
             files::lay(&folder, change)
                 .with_context(|| format!("cannot write {}", change.path))

@@ -59,7 +59,7 @@ impl Runner {
         if missing {
             let scratch = self.scratch().map_err(Failure::unavailable)?;
             let folder = scratch.folder(Some(mirror.dir())).map_err(Failure::unavailable)?;
-            self.check_out_with(&folder, base, installed).await?;
+            self.check_out(&folder, base, installed).await?;
             self.restore(&folder, patch).await.map_err(Failure::refused)?;
             std::fs::write(folder.path.join(COMMIT), made_of).map_err(Failure::unavailable)?;
             scratch.move_to(&path).map_err(Failure::unavailable)?;

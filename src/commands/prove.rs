@@ -100,6 +100,7 @@ async fn open(args: &Args, scratch: &Path) -> anyhow::Result<(InProcess, Base)> 
         hidden: vec![repo.clone()],
         commands: args.setup.iter().chain([&args.suite]).cloned().collect(),
         borrow_from: args.setup.is_none().then(|| repo.clone()),
+        ..Surroundings::default()
     };
     let runner = Runner::new(
         scratch,

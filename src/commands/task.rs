@@ -100,8 +100,12 @@ fn show(task: &Value) -> Result<()> {
     print(format!("repository: {}", text(&task["mandate"]["repo"])))?;
     print(format!("allowed by: {} {}", text(&authority["by"]), text(&authority["name"])))?;
     print(format!(
-        "model:      {} calls, {} tokens in ({} cached), {} out",
-        usage["calls"], usage["input"], usage["cached"], usage["output"]
+        "model:      {} calls, {} tokens in ({} cached), {} out; cost {}",
+        usage["calls"],
+        usage["input"],
+        usage["cached"],
+        usage["output"],
+        super::spending::cost(usage)
     ))?;
     if let Some(why) = task["stalled_by"].as_str().filter(|_| task["state"] != "ended") {
         print(format!("waits for:  {why}"))?;

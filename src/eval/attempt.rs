@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use protocol::Blob;
-use protocol::secrets::mask;
 use protocol::Money;
+use protocol::secrets::mask;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -60,12 +60,16 @@ impl<'a> Arena<'a> {
     pub async fn attempt(&mut self, case: &Case, model: &Model) -> Result<Attempt> {
         ensure!(!self.stop.is_cancelled(), INTERRUPTED);
         ensure!(self.config.limits.tokens_per_day > 0, "stopped at limits.tokens_per_day; raise it to go on");
-        ensure!(self.config.limits.money_per_day != Some(Money(0)), "stopped at limits.money_per_day; raise it to go on");
+        ensure!(
+            self.config.limits.money_per_day != Some(Money(0)),
+            "stopped at limits.money_per_day; raise it to go on"
+        );
         // Nothing is shared, not even a setup's result: one made for a later case holds later code.
         let dir = self.scratch.join("attempt");
         self.config.data_dir = dir.join("data");
         self.config.repos = vec![self.history.cut_at(&case.parent, &dir).await?];
-        self.config.models.worker = Some(llm::Settings { fallback: None, ..model.settings.clone() });
+        // Another model must not answer for it.
+        self.config.models.worker.insert(model.settings.clone()).fallback = None;
         let mut service = Service::start(&self.config, policies::Current::default()).await?;
         let (started, mut task) = (Instant::now(), Value::Null);
         let ending = self.work(&mut service, case, &mut task).await;

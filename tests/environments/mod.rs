@@ -16,7 +16,7 @@ impl Tomte {
     }
 
     /// What it says instead of starting.
-    fn complaint(&self) -> String {
+    fn refusal_at_start(&self) -> String {
         let output = self.command().arg("run").output().unwrap();
         assert!(!output.status.success());
         String::from_utf8_lossy(&output.stderr).into_owned()

@@ -52,8 +52,8 @@ async fn only_the_setup_gets_the_credentials_and_none_stays_in_its_result() {
 async fn a_setup_is_refused_if_a_credential_cannot_be_taken_out() {
     let (_model, _repo, mut tomte) = setting().await;
     tomte.declare("setup = 'mkdir ~/cache; touch ~/cache/$TOKEN'\nsetup_env.TOKEN = 'OURS'");
-    assert!(tomte.complaint().contains("OURS is not set, and setup_env names it"));
-    assert!(tomte.env("OURS", "1").complaint().contains("put it in setup_vars"));
+    assert!(tomte.refusal_at_start().contains("OURS is not set, and setup_env names it"));
+    assert!(tomte.env("OURS", "1").refusal_at_start().contains("put it in setup_vars"));
     tomte.env("OURS", PASSWORD).start().await;
     let task = tomte.assign("fix the mean").await;
     tomte.settle().await;

@@ -83,7 +83,9 @@ async fn each_command_gets_empty_services_and_their_variables_unless_env_sets_th
 #[tokio::test]
 async fn a_service_that_does_not_start_is_named() {
     let (model, _repo, mut tomte) = setting().await;
-    assert!(tomte.declare("services = ['mysql']").complaint().contains("the service \"mysql\" is not"));
+    assert!(
+        tomte.declare("services = ['mysql']").refusal_at_start().contains("the service \"mysql\" is not")
+    );
     tomte.declare("services = [{ name = 'queue', command = 'echo no licence; false', port = 7000 }]");
     tomte.start().await;
     assert_eq!(

@@ -23,8 +23,6 @@ fn check(repo: &Repo, setup: &str, suite: &str, [tests, fix]: [Files<'_>; 2], ex
     let [js, runners] = ["js", "runners"].map(|path| peer(path).display().to_string());
     let path = format!("export PATH=$PATH:{js}/node_modules/.bin:{runners}/bin");
     let more = ["--setup", &format!("{path}; {setup}"), "--read-only", &js, "--read-only", &runners];
-    // Debian's Maven does not start without it.
-    let more = [&more[..], &["--read-only", "/etc/maven/logging"]].concat();
     let verdict = crate::proof::prove(&repo.path, &format!("{path}; {suite}"), &tests, &fix, &more);
     for text in ["proved:"].iter().chain(expected) {
         assert!(verdict.contains(text), "no {text:?} in:\n{verdict}");

@@ -116,10 +116,10 @@ fn write_proof(body: &mut String, proof: &Proof, language: Language) -> std::fmt
     for (name, counts) in rows.into_iter().flatten() {
         writeln!(body, "| {name} | {} | {} | {} |", counts.passed, counts.failed, counts.skipped)?;
     }
-    if proof.with_fix.skipped > 0 {
-        let line =
-            say("Tests that were skipped, and so did not run: COUNT.", "被跳过、没有运行的测试：COUNT 个。");
-        writeln!(body, "\n{}", line.replace("COUNT", &proof.with_fix.skipped.to_string()))?;
+    let not_run = proof.tests_not_run.max(proof.with_fix.skipped);
+    if not_run > 0 {
+        let line = say("Tests that did not run: COUNT.", "没有运行的测试：COUNT 个。");
+        writeln!(body, "\n{}", line.replace("COUNT", &not_run.to_string()))?;
     }
     if proof.kind == ProofKind::Suite {
         let line = say(
@@ -137,6 +137,8 @@ fn write_proof(body: &mut String, proof: &Proof, language: Language) -> std::fmt
             ),
             &reproductions,
         ),
+        (say("Suites that ran:", "已运行的测试套件："), &proof.suites_run),
+        (say("Not affected, so not run:", "未受影响，因此未运行："), &proof.suites_not_run),
         (say("Failing on the base too:", "在基线上同样失败："), &proof.still_failing),
         (say("Both passed and failed on the same code:", "同一份代码上时而通过、时而失败："), &proof.flaky),
     ] {

@@ -99,6 +99,8 @@ fn proof(viewer: &Viewer, proof: &Proof) -> Markup {
         Some((viewer.say("With the change", "加入修改"), proof.with_fix)),
     ];
     let lists = [
+        (viewer.say("Suites that ran", "已运行的套件"), &proof.suites_run),
+        (viewer.say("Not affected", "未受影响"), &proof.suites_not_run),
         (viewer.say("Existing tests changed", "改动的已有测试"), &proof.amended),
         (viewer.say("Failing before too", "原本就失败"), &proof.still_failing),
         (viewer.say("Flaky", "不稳定"), &proof.flaky),

@@ -13,6 +13,7 @@ mod repo;
 mod request;
 pub mod secrets;
 pub mod sources;
+pub mod supplement;
 mod task;
 pub mod text;
 mod time;

@@ -7,6 +7,7 @@ mod shapes;
 mod tests;
 mod values;
 
+pub use held::forms;
 use std::borrow::Cow;
 use std::ops::Range;
 

@@ -149,7 +149,13 @@ fn held_notice(row: &AnyRow) -> Result<Awaited> {
         Body::PullRequest(change) => {
             (format!("publish in {}: {}", change.repo, change.title), change.held_for)
         }
-        Body::Message { text, .. } => (format!("say in {}: {text}", notice.to.address.thread), Vec::new()),
+        Body::Message { text, .. } => {
+            let enclosed = notice
+                .enclosure
+                .map(|enclosure| format!("\n\nwith:\n{}", enclosure.text()))
+                .unwrap_or_default();
+            (format!("say in {}: {text}{enclosed}", notice.to.address.thread), Vec::new())
+        }
     };
     let approval = Approval {
         hash: Approval::hash_of(&exact),

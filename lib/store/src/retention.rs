@@ -67,7 +67,7 @@ impl Store {
             let mut tx = self.begin().await?;
             let others = [
                 "DELETE FROM meetings WHERE other = $1",
-                "DELETE FROM bookmarks WHERE name = 'pull request:' || $1",
+                "DELETE FROM bookmarks WHERE name IN ('pull request:' || $1, 'pulls read by ' || $1)",
                 "UPDATE events SET task = NULL WHERE task = $1",
                 "DELETE FROM tasks WHERE id = $1",
             ];

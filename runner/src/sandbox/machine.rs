@@ -11,7 +11,7 @@ use super::HOME;
 use crate::toolchains::{SYSTEM, Toolchains, is_system};
 
 /// The rest of `/etc` may hold credentials.
-const ETC: [&str; 15] = [
+const ETC: [&str; 16] = [
     "alternatives",
     "ld.so.cache",
     "ld.so.conf",
@@ -27,6 +27,7 @@ const ETC: [&str; 15] = [
     "os-release",
     "fonts",
     "maven/m2.conf",
+    "maven/logging",
 ];
 const PROXIES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"];
 const CERTIFICATES: [&str; 4] =

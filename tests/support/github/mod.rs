@@ -30,7 +30,7 @@ type Shared = Arc<Mutex<Host>>;
 pub struct GitHub {
     /// Its site, with TLS.
     pub url: String,
-    plain_url: String,
+    pub plain_url: String,
     host: Shared,
 }
 

@@ -15,6 +15,11 @@ pub enum Enclosure {
 }
 
 impl Enclosure {
+    /// All of it, for an approver to read.
+    pub fn text(mut self) -> String {
+        self.words().into_iter().map(|words| words.as_str()).collect::<Vec<_>>().join("\n")
+    }
+
     pub(super) fn words(&mut self) -> Vec<&mut String> {
         match self {
             Self::Report(report) => vec![&mut report.text],

@@ -75,7 +75,7 @@ fn is_distinct(line: &str) -> bool {
 }
 
 /// As it is, inside a JSON string, in a URL, and at each of the three offsets inside base64.
-fn forms(value: &str) -> Vec<String> {
+pub fn forms(value: &str) -> Vec<String> {
     let in_url = |byte: u8| match byte {
         b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),
