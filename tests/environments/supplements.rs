@@ -39,6 +39,8 @@ impl Repo {
     }
 
     fn add_picture(&self) {
+        // An installed git-lfs would turn the file that is committed whole into a pointer.
+        write(&self.path.join(".git/info/attributes"), "* -filter\n");
         let hash = picture_hash();
         let pointer = format!(
             "version https://git-lfs.github.com/spec/v1\noid sha256:{hash}\nsize {}\n",
