@@ -4,17 +4,22 @@ use std::io::{self, IsTerminal, Write};
 
 use protocol::secrets::mask;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::config;
 
-/// `TOMTE_LOG` sets Tomte's own level. Libraries stay at warnings, since their detail can hold secrets.
+/// `TOMTE_LOG_FORMAT=json` gives one object a line. `TOMTE_LOG` sets Tomte's own level. Libraries stay at warnings, since their detail can hold secrets.
 pub fn start(default: LevelFilter) {
     let level = config::variable("TOMTE_LOG").and_then(|level| level.parse().ok()).unwrap_or(default);
     let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("tomte", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Masked).with_ansi(io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines.with_target(false)).with(targets).init();
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Masked).with_target(false);
+    let lines = if config::variable("TOMTE_LOG_FORMAT").is_some_and(|format| format == "json") {
+        lines.json().flatten_event(true).with_span_list(false).boxed()
+    } else {
+        lines.with_ansi(io::stderr().is_terminal()).with_filter(filter_fn(|what| what.is_event())).boxed()
+    };
+    tracing_subscriber::registry().with(lines).with(targets).init();
 }
 
 /// Standard error, without credentials. Each record comes in one write, so none is split.

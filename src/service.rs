@@ -114,6 +114,10 @@ impl Service {
             },
         };
         others.spawn(router.run());
+        // Nobody else can reach a private server.
+        if nats.is_none() {
+            others.spawn(dashboard::announce(store.clone(), bus.clone()));
+        }
         let dashboard = dashboard::Dashboard {
             store: store.clone(),
             bus: bus.clone(),

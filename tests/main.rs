@@ -39,4 +39,5 @@ mod store;
 mod story;
 mod suites;
 mod support;
+mod upgrade;
 mod worker;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::main_job::setting;
 use crate::support::model::{Role, bash, call, give_up, hang, mend, review, route, submit};
@@ -88,7 +89,7 @@ async fn a_clean_shutdown_hands_tasks_back_and_meters_the_call_it_cut_off() {
     tomte.start().await;
     tomte.settle().await;
     assert_eq!(tomte.task(&id).await["usage"]["calls"], 2);
-    assert!(!tomte.log().contains("went silent"));
+    assert_eq!(tomte.task(&id).await["interventions"], json!([]));
 }
 
 #[tokio::test]
@@ -138,7 +139,16 @@ async fn the_users_own_nats_serves_as_the_bus() {
         .env("BUS", "bus-token")
         .start()
         .await;
-    tomte.assign("anything").await;
+    let mut bot = BufReader::new(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+    bot.write_all(b"CONNECT {\"auth_token\":\"bus-token\"}\r\nSUB tomte.v1.task 1\r\nPING\r\n")
+        .await
+        .unwrap();
+    let mut lines = bot.lines();
+    while lines.next_line().await.unwrap().unwrap() != "PONG" {}
+    let id = tomte.assign("anything").await;
     assert_eq!(tomte.said("tasks", 1).await.len(), 1);
+    let ended = format!(r#"{{"type":"task","id":"{id}","state":"ended","outcome":"gave_up""#);
+    let announced = async { while !lines.next_line().await.unwrap().unwrap().starts_with(&ended) {} };
+    tokio::time::timeout(std::time::Duration::from_secs(60), announced).await.unwrap();
     assert!(!tomte.dir.join(".tomte/nats").exists());
 }

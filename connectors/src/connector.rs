@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use aide::axum::ApiRouter;
 use anyhow::Result;
 use async_trait::async_trait;
 use axum::Router;
@@ -20,7 +21,7 @@ pub struct Routes {
     /// Authenticated as their vendors specify.
     pub hooks: Router,
     /// To be put behind Tomte's token.
-    pub api: Router,
+    pub api: ApiRouter,
 }
 
 #[async_trait]

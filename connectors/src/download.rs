@@ -1,15 +1,17 @@
 //! How the event API delivers a report.
 
-use axum::Router;
+use aide::axum::ApiRouter;
+use aide::axum::routing::get_with;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use protocol::{Report, TaskId};
 use store::Store;
 
-pub fn routes(store: Store) -> Router {
-    Router::new().route("/api/v1/tasks/{id}/report", get(download)).with_state(store)
+pub fn routes(store: Store) -> ApiRouter {
+    let route =
+        get_with(download, |operation| operation.summary("The file that it wrote").response::<200, String>());
+    ApiRouter::new().api_route("/api/v1/tasks/{id}/report", route).with_state(store)
 }
 
 async fn download(State(store): State<Store>, Path(id): Path<String>) -> Response {

@@ -63,6 +63,10 @@ pub enum NotStored {
     StoreDown,
 }
 
+impl aide::OperationOutput for NotStored {
+    type Inner = ();
+}
+
 impl IntoResponse for NotStored {
     fn into_response(self) -> Response {
         let status = match self {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aide::axum::ApiRouter;
+use aide::axum::routing::get_with;
 use anyhow::{Result, bail};
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::routing::get;
-use axum::{Json, Router};
 use policies::folder::{self, File, Standing};
 use policies::{Current, Policy};
 use protocol::Time;
@@ -56,12 +57,20 @@ impl Reloader {
         self.standing.subscribe()
     }
 
-    pub fn routes(&self) -> Router {
+    pub fn routes(&self) -> ApiRouter {
         let standing = self.standing();
         let list = async move || page(standing.borrow().iter().map(Standing::row).collect());
-        Router::new()
-            .route("/api/v1/policies", get(list))
-            .route("/api/v1/policies/{name}/versions", get(versions))
+        ApiRouter::new()
+            .api_route(
+                "/api/v1/policies",
+                get_with(list, |operation| {
+                    operation.summary("Each policy's `name`, `mode`, `version` and `fault`")
+                }),
+            )
+            .api_route(
+                "/api/v1/policies/{name}/versions",
+                get_with(versions, |operation| operation.summary("Its versions, with their texts")),
+            )
             .with_state(self.store.clone())
     }
 

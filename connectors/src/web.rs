@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use aide::axum::ApiRouter;
+use aide::axum::routing::post_with;
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Json, Router};
 use protocol::{Budget, Event, Fate, Source, Stage, Task, Time, Trust, Verdict};
-use serde::Deserialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 use store::Store;
 
 use crate::intake::{Intake, NotStored};
@@ -27,15 +30,20 @@ pub struct Web {
     pub budget: Budget,
 }
 
-pub fn routes(web: Web) -> Router {
-    Router::new()
-        .route("/api/v1/events", post(post_event))
-        .route("/api/v1/tasks", post(post_task))
+pub fn routes(web: Web) -> ApiRouter {
+    let event = post_with(post_event, |operation| {
+        operation.summary("Tell Tomte of a message").response::<202, Json<Accepted>>()
+    });
+    let task =
+        post_with(post_task, |operation| operation.summary("Start a task").response::<202, Json<Started>>());
+    ApiRouter::new()
+        .api_route("/api/v1/events", event)
+        .api_route("/api/v1/tasks", task)
         .layer(DefaultBodyLimit::max(LARGEST_POSTED))
         .with_state(Arc::new(web))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Posted {
     id: Option<String>,
@@ -48,11 +56,48 @@ struct Posted {
     reply_to: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Wanted {
     goal: String,
     repo: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Accepted {
+    id: String,
+    key: String,
+    /// It was known, and nothing was stored.
+    duplicate: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Started {
+    id: Option<protocol::TaskId>,
+}
+
+/// JSON, whatever its content type says, so that a plain `curl -d` works.
+struct Body<T>(T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
+        let body = Bytes::from_request(request, state)
+            .await
+            .map_err(|why| Refusal::Invalid(why.status(), why.body_text()))?;
+        parse(&body).map(Self)
+    }
+}
+
+impl<T: JsonSchema> aide::OperationInput for Body<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
+    }
+}
+
+impl aide::OperationOutput for Refusal {
+    type Inner = ();
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,20 +116,23 @@ pub fn posted_event(line: &[u8]) -> anyhow::Result<Event> {
     event.map_err(|why| anyhow::anyhow!(why.to_string().replace(" at line 1 column ", " at column ")))
 }
 
-async fn post_event(State(web): State<Arc<Web>>, body: Bytes) -> Result<Response, Refusal> {
-    let event = parse::<Posted>(&body)?.into_event()?;
+async fn post_event(
+    State(web): State<Arc<Web>>,
+    headers: HeaderMap,
+    Body(posted): Body<Posted>,
+) -> Result<Response, Refusal> {
+    let event = Posted { id: posted.id.or_else(|| idempotent("event", &headers)), ..posted }.into_event()?;
     let (id, key) = (event.id.clone(), event.key());
     let new = web.intake.accept(event.into()).await?;
-    Ok((StatusCode::ACCEPTED, Json(json!({"id": id, "key": key, "duplicate": !new}))).into_response())
+    Ok((StatusCode::ACCEPTED, Json(Accepted { id, key, duplicate: !new })).into_response())
 }
 
 /// The caller has said that this is new work, and where, so the router is not asked.
 async fn post_task(
     State(web): State<Arc<Web>>,
     headers: HeaderMap,
-    body: Bytes,
+    Body(Wanted { goal, repo }): Body<Wanted>,
 ) -> Result<Response, Refusal> {
-    let Wanted { goal, repo } = parse(&body)?;
     let named =
         |known: &&String| repo.as_ref().map_or(web.repos.len() == 1, |repo| known.eq_ignore_ascii_case(repo));
     let repo = web
@@ -95,9 +143,8 @@ async fn post_task(
     if goal.trim().is_empty() {
         return Err(invalid("`goal` is empty"));
     }
-    let id = headers.get("idempotency-key").map(|key| format!("task:{}", protocol::digest(key)));
     let posted = Posted {
-        id,
+        id: idempotent("task", &headers),
         thread: "tasks".into(),
         author: "operator".into(),
         text: goal,
@@ -123,7 +170,11 @@ async fn post_task(
         tx.commit().await?;
         Ok(Some(task.id))
     };
-    Ok((StatusCode::ACCEPTED, Json(json!({"id": stored.await?}))).into_response())
+    Ok((StatusCode::ACCEPTED, Json(Started { id: stored.await? })).into_response())
+}
+
+fn idempotent(kind: &str, headers: &HeaderMap) -> Option<String> {
+    headers.get("idempotency-key").map(|key| format!("{kind}:{}", protocol::digest(key)))
 }
 
 impl Posted {

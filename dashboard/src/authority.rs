@@ -1,65 +1,51 @@
 //! People, their accounts, and what waits for an approver. The operator is one.
 
+use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use protocol::{Approval, Ruling, Time};
+use axum::response::NoContent;
+use protocol::{Approval, Person, Ruling, Time};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use store::{Stale, Store, Tx};
 
+use crate::listings::Page;
 use crate::problem::Problem;
 
 const LONGEST_WORDING: usize = 8000;
 
-pub fn routes() -> Router<crate::App> {
-    let rule = |ruling| {
-        post(async move |State(store): State<Store>, Path(hash): Path<String>| {
-            rule_in(store.begin().await?, &hash, ruling).await
-        })
-    };
-    Router::new()
-        .route("/api/v1/approvals", get(approvals))
-        .route("/api/v1/approvals/{hash}/approve", rule(Ruling::Approved))
-        .route("/api/v1/approvals/{hash}/deny", rule(Ruling::Denied))
-        .route("/api/v1/approvals/{hash}/edit", post(edit))
-        .route("/api/v1/sign-in-links", post(sign_in_link))
-        .route("/api/v1/people", get(people))
-        .route("/api/v1/people/pair", post(pair))
-        .route("/api/v1/people/unpair", post(unpair))
-}
-
-async fn approvals(State(store): State<Store>) -> Result<Json<Value>, Problem> {
-    let awaited = store.read().await?.awaited().await?;
-    Ok(Json(
-        json!({"items": awaited.iter().map(|awaited| &awaited.approval).collect::<Vec<_>>(), "next": null}),
+pub async fn approvals(State(store): State<Store>) -> Result<Json<Page<Approval>>, Problem> {
+    Ok(Page::whole(
+        store.read().await?.awaited().await?.into_iter().map(|awaited| awaited.approval).collect(),
     ))
 }
 
-pub fn view((approval, ruling): (Approval, Option<(Ruling, String)>)) -> Value {
-    let (mut view, (ruling, by)) = (json!(approval), ruling.unzip());
-    (view["ruling"], view["by"]) = (json!(ruling), json!(by));
-    view
+pub async fn approve(State(store): State<Store>, Path(hash): Path<String>) -> Result<NoContent, Problem> {
+    rule_in(store.begin().await?, &hash, Ruling::Approved).await
 }
 
-pub async fn rule_in(mut tx: Tx, hash: &str, ruling: Ruling) -> Result<StatusCode, Problem> {
+pub async fn deny(State(store): State<Store>, Path(hash): Path<String>) -> Result<NoContent, Problem> {
+    rule_in(store.begin().await?, &hash, Ruling::Denied).await
+}
+
+pub async fn rule_in(mut tx: Tx, hash: &str, ruling: Ruling) -> Result<NoContent, Problem> {
     tx.rule(hash, ruling, "the operator", Time::now())
         .await?
         .map_err(|Stale(why)| Problem::new(StatusCode::CONFLICT, why))?;
     tx.commit().await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Wording {
+pub struct Wording {
     /// For a change.
     title: Option<String>,
     text: String,
 }
 
-async fn edit(
+pub async fn edit(
     State(store): State<Store>,
     Path(hash): Path<String>,
     Json(Wording { title, text }): Json<Wording>,
@@ -76,22 +62,22 @@ async fn edit(
     Ok(Json(json!({"hash": hash})))
 }
 
-async fn sign_in_link(State(store): State<Store>) -> Result<Json<Value>, Problem> {
+pub async fn sign_in_link(State(store): State<Store>) -> Result<Json<Value>, Problem> {
     Ok(Json(json!({"path": crate::sign_in_link(&store).await?})))
 }
 
-async fn people(State(store): State<Store>) -> Result<Json<Value>, Problem> {
-    Ok(Json(json!({"items": store.read().await?.people().await?, "next": null})))
+pub async fn people(State(store): State<Store>) -> Result<Json<Page<Person>>, Problem> {
+    Ok(Page::whole(store.read().await?.people().await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Pairing {
+pub struct Pairing {
     code: String,
     name: String,
 }
 
-async fn pair(
+pub async fn pair(
     State(store): State<Store>,
     Json(Pairing { code, name }): Json<Pairing>,
 ) -> Result<Json<Value>, Problem> {
@@ -105,16 +91,16 @@ async fn pair(
     Ok(Json(json!({"account": account, "name": name})))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Paired {
+pub struct Paired {
     account: String,
 }
 
-async fn unpair(
+pub async fn unpair(
     State(store): State<Store>,
     Json(Paired { account }): Json<Paired>,
-) -> Result<StatusCode, Problem> {
+) -> Result<NoContent, Problem> {
     let mut tx = store.begin().await?;
     if !tx.unpair(&account).await? {
         return Err(Problem::new(
@@ -123,5 +109,5 @@ async fn unpair(
         ));
     }
     tx.commit().await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }

@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use policies::replay::{self, Replay};
 use policies::{Policy, correction, folder};
 use protocol::Time;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,7 +20,7 @@ const WEEK: Duration = Duration::from_secs(7 * 86_400);
 /// A click must not run up a large bill.
 pub const MOST_REPLAYED: i64 = 5000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
     pub text: String,
@@ -98,7 +99,7 @@ pub async fn replay(
     ))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wrong {
     /// The one that should have matched.

@@ -1,22 +1,29 @@
 //! The HTTP API and the pages: what Tomte heard, did and said.
 
 mod access;
+mod api;
 mod audit;
 mod authority;
 mod editing;
 mod listings;
+mod metrics;
 mod pages;
 mod problem;
 mod spending;
 mod steering;
 mod stream;
+mod views;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aide::axum::ApiRouter;
+use aide::openapi::OpenApi;
+use axum::body::Bytes;
 use axum::extract::{FromRef, State};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use bus::Bus;
@@ -25,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use access::{Access, read_token};
 pub use pages::sign_in::new_link as sign_in_link;
+pub use stream::announce;
 
 use crate::pages::sign_in;
 
@@ -64,17 +72,18 @@ impl FromRef<App> for Store {
 
 impl Dashboard {
     /// The whole HTTP surface. `hooks` authenticate their own callers; `intake` is put behind the token.
-    pub fn routes(self, hooks: Router, intake: Router) -> Router {
+    pub fn routes(self, hooks: Router, intake: ApiRouter) -> Router {
         let app = App(Arc::new(self));
         let open = Router::new()
             .route("/sign-in", get(sign_in::by_link).post(sign_in::by_token))
             .route("/sign-out", post(sign_in::out));
-        api()
-            .merge(pages::actions())
-            .route_layer(middleware::from_fn_with_state(app.store.clone(), audit::record))
-            .merge(pages::routes())
-            .with_state(app.clone())
-            .merge(intake)
+        let recorded = middleware::from_fn_with_state(app.store.clone(), audit::record);
+        let api = api::routes().merge(pages::actions()).route_layer(recorded).with_state(app.clone());
+        let mut description = OpenApi::default();
+        let api = api.merge(intake).finish_api(&mut description);
+        let document = Bytes::from(api::document(&description));
+        api.route("/api/v1/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
+            .merge(pages::routes().route("/metrics", get(metrics::scrape)).with_state(app.clone()))
             .fallback((StatusCode::NOT_FOUND, "there is nothing at this path"))
             .layer(middleware::from_fn_with_state(app.access.clone(), access::require_token))
             .merge(open.with_state(app.clone()))
@@ -83,33 +92,6 @@ impl Dashboard {
             .route("/healthz", get(health).with_state(app))
             .merge(hooks)
     }
-}
-
-fn api() -> Router<App> {
-    Router::new()
-        .route("/api/v1/actions", get(listings::actions))
-        .route("/api/v1/alerts", get(listings::alerts))
-        .route("/api/v1/connectors", get(listings::connectors))
-        .route("/api/v1/events", get(listings::events))
-        .route("/api/v1/events/{key}", get(listings::event))
-        .route("/api/v1/events/{key}/wrong", post(editing::mark_wrong))
-        .route("/api/v1/findings", get(listings::findings))
-        .route("/api/v1/notices", get(listings::notices))
-        .route("/api/v1/policies/{name}", get(editing::read).post(editing::save))
-        .route("/api/v1/policies/{name}/replay", post(editing::replay))
-        .route("/api/v1/spending", get(spending::report))
-        .route("/api/v1/stream", get(stream::follow))
-        .route("/api/v1/tasks", get(listings::tasks))
-        .route("/api/v1/tasks/{id}", get(listings::task))
-        .route("/api/v1/tasks/{id}/steps", get(listings::steps))
-        .route("/api/v1/tasks/{id}/stop", post(steering::stop))
-        .route("/api/v1/tasks/{id}/approve", post(steering::approve))
-        .route("/api/v1/tasks/{id}/retry", post(steering::retry))
-        .route("/api/v1/tasks/{id}/notes", post(steering::note))
-        .route("/api/v1/tasks/{id}/rollback", post(steering::roll_back))
-        .route("/api/v1/pause", get(steering::paused).post(|State(store)| steering::set_paused(store, true)))
-        .route("/api/v1/resume", post(|State(store)| steering::set_paused(store, false)))
-        .merge(authority::routes())
 }
 
 async fn health(State(app): State<App>) -> (StatusCode, &'static str) {

@@ -35,6 +35,10 @@ impl From<anyhow::Error> for Problem {
     }
 }
 
+impl aide::OperationOutput for Problem {
+    type Inner = ();
+}
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()

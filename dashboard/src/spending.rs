@@ -1,14 +1,14 @@
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use protocol::Time;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::App;
 use crate::problem::Problem;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Span {
     days: Option<u16>,
 }
@@ -16,7 +16,7 @@ pub struct Span {
 pub async fn report(
     State(app): State<App>,
     Query(Span { days }): Query<Span>,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<Json<serde_json::Value>, Problem> {
     let days = days.unwrap_or(llm::USUAL_DAYS);
     if days == 0 {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "days must be at least 1"));

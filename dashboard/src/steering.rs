@@ -5,8 +5,10 @@ use std::num::NonZeroU64;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::response::NoContent;
 use policies::attention;
 use protocol::{Body, Delivery, Directive, Note, Ruling, Time};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use store::Store;
@@ -17,7 +19,7 @@ use crate::problem::Problem;
 
 const LONGEST_NOTE: usize = 8000;
 
-pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
+pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<NoContent, Problem> {
     let now = Time::now();
     let mut tx = store.begin().await?;
     let task = find(&mut tx, &id).await?;
@@ -28,20 +30,20 @@ pub async fn stop(State(store): State<Store>, Path(id): Path<String>) -> Result<
         tx.insert_notice(&notice, Delivery::Pending, now).await?;
     }
     tx.commit().await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }
 
-pub async fn retry(State(store): State<Store>, Path(id): Path<String>) -> Result<StatusCode, Problem> {
+pub async fn retry(State(store): State<Store>, Path(id): Path<String>) -> Result<NoContent, Problem> {
     let mut tx = store.begin().await?;
     let task = find(&mut tx, &id).await?;
     if !tx.retry(&task.id, Time::now()).await? {
         return Err(Problem::new(StatusCode::CONFLICT, "the task is not blocked"));
     }
     tx.commit().await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Written {
     text: String,
@@ -52,7 +54,7 @@ pub async fn note(
     State(store): State<Store>,
     Path(id): Path<String>,
     Json(Written { text, steps }): Json<Written>,
-) -> Result<StatusCode, Problem> {
+) -> Result<NoContent, Problem> {
     if text.trim().is_empty() || text.len() > LONGEST_NOTE {
         return Err(Problem::new(
             StatusCode::UNPROCESSABLE_ENTITY,
@@ -67,7 +69,7 @@ pub async fn note(
     direct(&store, &id, &Directive::Note(note)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Back {
     step: u64,
@@ -77,11 +79,11 @@ pub async fn roll_back(
     State(store): State<Store>,
     Path(id): Path<String>,
     Json(Back { step }): Json<Back>,
-) -> Result<StatusCode, Problem> {
+) -> Result<NoContent, Problem> {
     direct(&store, &id, &Directive::Restart { step, why: "the operator rolled it back.".to_owned() }).await
 }
 
-async fn direct(store: &Store, id: &str, directive: &Directive) -> Result<StatusCode, Problem> {
+async fn direct(store: &Store, id: &str, directive: &Directive) -> Result<NoContent, Problem> {
     let mut tx = store.begin().await?;
     let task = find(&mut tx, id).await?;
     if task.state == protocol::State::Ended {
@@ -89,22 +91,30 @@ async fn direct(store: &Store, id: &str, directive: &Directive) -> Result<Status
     }
     tx.direct(&task.id, directive, Time::now()).await?;
     tx.commit().await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }
 
-pub async fn set_paused(store: Store, paused: bool) -> Result<StatusCode, Problem> {
+pub async fn pause(State(store): State<Store>) -> Result<NoContent, Problem> {
+    set_paused(store, true).await
+}
+
+pub async fn resume(State(store): State<Store>) -> Result<NoContent, Problem> {
+    set_paused(store, false).await
+}
+
+async fn set_paused(store: Store, paused: bool) -> Result<NoContent, Problem> {
     let mut tx = store.begin().await?;
     tx.set_paused(paused, Time::now()).await?;
     tx.commit().await?;
     tracing::warn!("the operator {} Tomte", if paused { "paused" } else { "resumed" });
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }
 
 pub async fn paused(State(store): State<Store>) -> Result<Json<Value>, Problem> {
     Ok(Json(json!({"paused": store.read().await?.paused().await?})))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Seen {
     /// The start of the hash of the tree that the operator read.
     tree: Option<String>,
@@ -114,7 +124,7 @@ pub async fn approve(
     State(store): State<Store>,
     Path(id): Path<String>,
     Query(Seen { tree }): Query<Seen>,
-) -> Result<StatusCode, Problem> {
+) -> Result<NoContent, Problem> {
     let mut tx = store.begin().await?;
     let task = find(&mut tx, &id).await?;
     let mut changes = tx.notices_of(&task.id).await?;

@@ -6,8 +6,10 @@ use anyhow::Result;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, TryStreamExt};
 use protocol::Update;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use store::Store;
@@ -19,8 +21,12 @@ use crate::problem::Problem;
 /// How soon it sees what another process wrote.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-#[derive(Deserialize)]
+/// So that an update fits in one message of the bus.
+const LONGEST_TEXT: usize = 20_000;
+
+#[derive(Deserialize, JsonSchema)]
 pub struct From {
+    /// As `Last-Event-ID`; 0 for all that is kept. Absent: from now.
     after: Option<i64>,
 }
 
@@ -28,7 +34,7 @@ pub async fn follow(
     State(app): State<App>,
     Query(From { after }): Query<From>,
     headers: HeaderMap,
-) -> Result<Sse<impl Stream<Item = Result<Event>>>, Problem> {
+) -> Result<Response, Problem> {
     let resumed =
         header(&headers, "last-event-id").filter(|id| !id.is_empty()).map(str::parse::<i64>).transpose();
     let resumed =
@@ -48,11 +54,35 @@ pub async fn follow(
         .map_ok(|(seq, update)| Event::default().id(seq.to_string()).data(update.to_string()));
     let opening = futures::stream::iter([Ok(Event::default().retry(LOOK_EVERY).comment("following"))]);
     Ok(Sse::new(opening.chain(events).take_until(app.shutdown.clone().cancelled_owned()))
-        .keep_alive(KeepAlive::default()))
+        .keep_alive(KeepAlive::default())
+        .into_response())
+}
+
+/// Publishes every update from now on, for programs that share the bus. Never returns.
+pub async fn announce(store: Store, bus: bus::Bus) {
+    let mut last = None;
+    loop {
+        let follow = async {
+            let after = match last {
+                Some(last) => last,
+                None => *last.insert(store.read().await?.last_update().await?),
+            };
+            let mut updates = std::pin::pin!(updates(store.clone(), after));
+            while let Some((seq, update)) = updates.try_next().await? {
+                bus.announce(update["type"].as_str().unwrap_or_default(), update.to_string()).await?;
+                last = Some(seq);
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = follow.await {
+            tracing::warn!("cannot announce updates: {error:#}");
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
 }
 
 /// Every update after this one, in order, with its number. It ends only in an error.
-pub fn updates(store: Store, after: i64) -> impl Stream<Item = Result<(i64, Value)>> {
+fn updates(store: Store, after: i64) -> impl Stream<Item = Result<(i64, Value)>> {
     let next = |(store, after): (Store, i64)| async move {
         loop {
             let mut updated = store.updated();
@@ -76,6 +106,7 @@ async fn read(store: &Store, after: i64) -> Result<Vec<(i64, Value)>> {
             && let Some(heard) = db.event(key).await?
         {
             let protocol::Event { id, source, thread, author, text, .. } = heard.event;
+            let text = protocol::text::clip(&text, LONGEST_TEXT);
             view["event"] =
                 json!({"id": id, "source": source, "thread": thread, "author": author, "text": text});
         }

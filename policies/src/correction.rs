@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use protocol::text::{clip, list};
 use protocol::{Fate, Heard, Verdict};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{examples, folder};
@@ -13,7 +14,7 @@ use crate::{examples, folder};
 pub const BUILT_IN_IS_FIXED: &str = "the built-in policies cannot be edited: run `tomte init`, or save the policy as policies/NAME.md, and set `policies_dir = \"policies\"` in tomte.toml";
 const LONGEST_EXAMPLE: usize = 4000;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Correction {
     pub policy: String,
     /// Whether the event should match.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use protocol::{Deliverable, ProofKind, Source};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::examples::{self, Example};
@@ -36,7 +37,7 @@ pub struct Policy {
     pub examples: Vec<Example>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use llm::Llm;
 use protocol::{Event, Fate, Heard, Source, Stage, Time, Verdict};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model_filter::Filter;
@@ -24,7 +25,7 @@ pub struct Replay {
     pub tasks: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Row {
     pub id: String,
     pub source: Source,

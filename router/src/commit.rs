@@ -114,6 +114,7 @@ impl Report<'_> {
         };
         let task = Task::new(title, mandate, now);
         tx.insert_task(&task).await?;
+        tracing::info!(task = %task.id, event = event.key(), "started");
         Ok(self.link(Stage::Worker, Verdict::Started, task, Some(Phrase::OnIt)))
     }
 

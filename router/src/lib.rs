@@ -150,6 +150,7 @@ impl Router {
         Ok(())
     }
 
+    #[tracing::instrument(level = "error", skip_all, fields(event = events[0].event.key()))]
     async fn route(&self, desk: &Desk, lane: Queue, events: &[Heard], again: bool) -> Result<Next> {
         let first = &events[0];
         let order = Order::of(&first.event, true).filter(|_| first.fate == Fate::at(Stage::Router));

@@ -74,7 +74,7 @@ impl Runner {
 fn script(suite: &str) -> String {
     let suite = through_shims(suite).replace('\'', r"'\''");
     format!(
-        r#"export PATH={SHIMS}:$PATH PYTHONPATH={SHIMS}/site
+        r#"export PATH={SHIMS}:$PATH PYTHONPATH={SHIMS}/site${{PYTHONPATH:+:$PYTHONPATH}}
 export PYTEST_ADDOPTS='--junitxml={RESULTS} --continue-on-collection-errors --maxfail=0'
 touch ~/.started
 until touch ~/.now && [ ~/.now -nt ~/.started ]; do :; done

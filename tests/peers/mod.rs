@@ -6,6 +6,7 @@ mod llama;
 mod mail_servers;
 mod monorepo;
 mod octokit;
+mod schemathesis;
 mod test_runners;
 
 use std::path::PathBuf;

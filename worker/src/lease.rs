@@ -50,6 +50,7 @@ impl Worker {
         Ok(())
     }
 
+    #[tracing::instrument(name = "work", level = "error", skip_all, fields(task = %task.id))]
     async fn hold(&self, task: &Task) -> Result<()> {
         let ((nudge, nudged), pulse) = (watch::channel(()), Pulse::new(task.lease()));
         let result = tokio::select! {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use aide::axum::ApiRouter;
+use aide::axum::routing::post_with;
 use anyhow::Result;
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::post;
-use axum::{Json, Router};
 use protocol::text::{Language, clip, one_line};
 use protocol::{Event, Source, Time, Trust};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -139,11 +141,14 @@ impl Feishu {
 }
 
 /// Only a click shows whether the app subscribes to card callbacks, so set-up can ask for a card.
-pub fn trial(feishu: Arc<Feishu>) -> Router {
-    Router::new().route("/api/v1/connectors/feishu/test-card", post(send_trial)).with_state(feishu)
+pub fn trial(feishu: Arc<Feishu>) -> ApiRouter {
+    let route = post_with(send_trial, |operation| {
+        operation.summary("Send a Feishu chat a card that tries the buttons")
+    });
+    ApiRouter::new().api_route("/api/v1/connectors/feishu/test-card", route).with_state(feishu)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Trial {
     chat: String,

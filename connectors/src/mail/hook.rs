@@ -18,8 +18,8 @@ use crate::intake::NotStored;
 /// A delivery is the only evidence that the relay works.
 const LONGEST_SILENCE: Duration = Duration::from_secs(7 * 86_400);
 
-pub fn routes(mail: Arc<Mail>) -> Router {
-    Router::new().route("/hooks/mail", post(receive)).with_state(mail)
+pub fn routes(mail: Arc<Mail>) -> aide::axum::ApiRouter {
+    Router::new().route("/hooks/mail", post(receive)).with_state(mail).into()
 }
 
 async fn receive(State(mail): State<Arc<Mail>>, body: Body) -> Result<Response, NotStored> {

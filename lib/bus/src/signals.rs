@@ -22,6 +22,11 @@ impl Bus {
         Ok(messages.filter_map(|message| std::future::ready(serde_json::from_slice(&message.payload).ok())))
     }
 
+    /// For other programs. `kind` is the update's type.
+    pub async fn announce(&self, kind: &str, update: String) -> Result<()> {
+        Ok(self.client.publish(format!("tomte.v1.{kind}"), update.into()).await?)
+    }
+
     pub(crate) async fn nudge(&self, task: &str) -> Result<()> {
         Ok(self.client.publish(nudge_subject(task), bytes::Bytes::new()).await?)
     }

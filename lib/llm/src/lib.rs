@@ -22,7 +22,7 @@ use store::Store;
 
 pub use conversation::{Message, Picture, Reply, Tool, ToolCall};
 pub use judge::{Question, object};
-pub use limits::{Limits, PolicyLimits};
+pub use limits::{Amount, Gauge, Limits, PolicyLimits};
 pub use meter::Tally;
 pub use price::Price;
 pub use report::{USUAL_DAYS, spending};

@@ -68,7 +68,7 @@ impl Limits {
     }
 
     /// Those of the day, and of each policy that has spent today or has limits of its own.
-    pub(crate) fn gauges(&self, today: &[Spending]) -> Vec<Gauge> {
+    pub fn gauges(&self, today: &[Spending]) -> Vec<Gauge> {
         let policies: BTreeSet<_> =
             today.iter().filter_map(|row| row.policy.as_ref()).chain(self.policies.keys()).collect();
         let shares = BTreeSet::from([0, self.percent_for_requests]);

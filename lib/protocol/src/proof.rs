@@ -1,8 +1,9 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ProofKind {
     /// A new test fails, then passes, and nothing regresses.
@@ -17,7 +18,7 @@ pub enum ProofKind {
 }
 
 /// Test results that Tomte measured itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Proof {
     pub kind: ProofKind,
     pub base: String,
@@ -46,14 +47,14 @@ pub struct Proof {
 }
 
 /// A test that failed twice on the base and passed twice with the fix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reproduction {
     pub test: String,
     pub failure: String,
 }
 
 /// A bug that was reproduced but not fixed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub base: String,
     /// Adds the tests that failed twice on the base.
@@ -63,7 +64,7 @@ pub struct Finding {
     pub diagnosis: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
     pub passed: usize,
     pub failed: usize,

@@ -1,5 +1,6 @@
 //! What other roles may ask of the connectors.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
@@ -11,7 +12,7 @@ requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool, Chec
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Healths;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Health {
     pub source: String,
     /// `ok`, `unverified` or `failing`.

@@ -2,6 +2,7 @@ use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 /// A moment: milliseconds in SQL, RFC 3339 in JSON.
@@ -22,6 +23,16 @@ impl Time {
     /// When to try again after `failures` failures in a row: 2 s, doubling up to a minute.
     pub fn after_backoff(self, failures: i64) -> Self {
         self + Duration::from_secs((1 << failures.clamp(1, 6)).min(60))
+    }
+}
+
+impl JsonSchema for Time {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "date-time"})
     }
 }
 

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use protocol::Time;
+use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query, query_scalar};
 
 use crate::{Db, Tx, text};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Action {
     pub seq: i64,
     pub at: Time,

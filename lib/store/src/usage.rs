@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use protocol::{Money, TaskId, Time};
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use schemars::JsonSchema;
+use serde::Serialize;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query};
 
@@ -31,7 +32,8 @@ pub struct Usage {
     pub failed: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(into = "Totals")]
 pub struct Spent {
     pub calls: u64,
     pub input: u64,
@@ -97,18 +99,24 @@ impl std::iter::Sum for Spent {
     }
 }
 
-/// `cost` is null unless it is complete. The known part is given only where there is one.
-impl Serialize for Spent {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_map(None)?;
-        for (name, count) in TOTALS.iter().zip(self.totals()).take(4) {
-            fields.serialize_entry(name, &count)?;
-        }
-        fields.serialize_entry("cost", &self.cost())?;
-        if self.cost().is_none() && self.known_cost > Money(0) {
-            fields.serialize_entry("cost_at_least", &self.known_cost)?;
-        }
-        fields.end()
+/// As the API gives it.
+#[derive(Serialize, JsonSchema)]
+pub struct Totals {
+    calls: u64,
+    input: u64,
+    cached: u64,
+    output: u64,
+    /// Null unless every call had a price.
+    cost: Option<Money>,
+    /// The part that is known, if the whole is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_at_least: Option<Money>,
+}
+
+impl From<Spent> for Totals {
+    fn from(spent @ Spent { calls, input, cached, output, known_cost, .. }: Spent) -> Self {
+        let cost_at_least = (spent.cost().is_none() && known_cost > Money(0)).then_some(known_cost);
+        Self { calls, input, cached, output, cost: spent.cost(), cost_at_least }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a message may carry beside its words, and what a review needs to know of its pull request.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
@@ -31,7 +32,7 @@ impl Enclosure {
 }
 
 /// A text file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// Safe in a header and as a file's name.
     pub name: String,
@@ -55,7 +56,7 @@ impl Report {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub number: u64,
     /// The head that was read.
@@ -65,7 +66,7 @@ pub struct Review {
     pub comments: Vec<LineComment>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LineComment {
     pub path: String,
     /// In the file as the pull request has it.

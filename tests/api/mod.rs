@@ -1,5 +1,9 @@
 //! The HTTP API's access, refusals and paging.
 
+mod access;
+mod monitoring;
+mod stream;
+
 use serde_json::{Value, json};
 
 use crate::main_job::setting;
