@@ -104,6 +104,10 @@ impl Repos {
     /// The same chain always gives the same commits, so a commit of someone else's makes the push fail.
     pub async fn push(&self, chain: &[&PullRequest]) -> Result<(), Failure> {
         let Some(latest) = chain.last() else { return Ok(()) };
+        // The database may have outlived the mirror.
+        if self.mirror(&latest.repo).await?.git.commit_of(&latest.proof.base).await.is_none() {
+            self.fetch(&latest.repo).await?;
+        }
         let Mirror { git, origin, _lock } = self.mirror(&latest.repo).await?;
         let stage = Stage::new(&git, &latest.proof.base).await.map_err(Failure::refused)?;
         let commit = commit_chain(&stage, chain).await.map_err(Failure::refused)?;

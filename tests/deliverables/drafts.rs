@@ -69,7 +69,7 @@ async fn a_pull_request_names_changed_tests_counts_skipped_ones_and_claims_no_bu
 
     let body = github.next("pulls").await["body"].as_str().unwrap().to_owned();
     for part in
-        ["An approver allowed it:", "test_calc", "and so did not run: 1.", "No failing test shows a bug"]
+        ["An approver allowed it:", "test_calc", "Tests that did not run: 1.", "No failing test shows a bug"]
     {
         assert!(body.contains(part), "{part}: {body}");
     }

@@ -49,7 +49,7 @@ async fn the_list_says_why_each_commit_is_no_case() {
             "it is part of another case",
             "no other fix could pass its tests: what only the real fix adds is needed by test_c.T.test_scaled",
             "no other fix could pass its tests: they use `is_zero`, which only the real fix defines",
-            "no new test fails on the base (3 passed, 0 failed, 0 skipped), so no bug is shown",
+            "no new test fails on the base (1 passed, 0 failed, 0 skipped), so no bug is shown",
             "it does not change both code and tests",
             "its message tells of no fix",
             "it has no parent",

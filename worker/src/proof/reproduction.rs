@@ -44,7 +44,11 @@ impl Shown {
 impl<B: Bench> Suite<'_, B> {
     /// The first failure.
     pub async fn show(&self, submission: &Submission, only: Selection) -> Result<Shown, Error> {
-        let with_tests = self.beside_the_base(&submission.tests, &only).await?;
+        let with_tests = match self.beside_the_base(&submission.tests, &only).await {
+            Ok(with_tests) => with_tests,
+            // What stops the base too, such as a failing setup, is not the change's fault.
+            Err(error) => return self.baseline().await.and(Err(error)),
+        };
         let finished = matches!(with_tests.exit, Exit::Code(_));
         match self.shown_in(with_tests, submission, only.clone()).await {
             Err(Error::Refused(_)) if finished && only != *Selection::ALL => {
