@@ -19,15 +19,15 @@ async fn ended(pid: i32) {
 crate::on_both_databases! {
     async fn fifty_acknowledged_requests_survive_a_kill_while_the_model_hangs(database) {
         let (model, _repo, mut tomte) = setting().await;
-        // The kill finds ten requests with hanging workers or queued for one, and forty with the router.
+        // The kill finds up to twenty requests with hanging workers or queued for one, and the rest with the router.
         let start = route("start", "", "Answer");
-        model.then(Role::Router, vec![start.clone(); 10]).always(Role::Router, hang()).always(Role::Worker, hang());
+        model.then(Role::Router, vec![start.clone(); 20]).always(Role::Router, hang()).always(Role::Worker, hang());
         tomte.database(database).start().await;
         let request = |n| json!({"id": format!("m{n}"), "thread": format!("chat{}", n % 5), "author": "dev", "text": "hi", "addressed": true});
         for n in 0..50 {
             tomte.post("events", request(n)).await;
         }
-        model.asked(Role::Router, 11).await;
+        model.asked(Role::Router, 21).await;
         model.asked(Role::Worker, 8).await;
         let nats = tomte.nats();
         tomte.signal(Signal::KILL).await;
