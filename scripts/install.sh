@@ -19,7 +19,7 @@ packages() {
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
   # Tomte and its tests start their own servers, so the packages' services would only sit there.
-  for wanted in nats-server dovecot; do
+  for wanted in nats-server dovecot redis-server; do
     if [[ " ${missing[*]}" == *" $wanted"* && -d /run/systemd/system ]]; then
       as_root systemctl disable --now "$wanted"
     fi
@@ -34,6 +34,16 @@ venv() {
   packages 'python3-venv:python3 -c "import ensurepip"'
   python3 -m venv "$dir"
   "$dir/bin/pip" install --quiet "$@"
+  echo "$*" > "$dir/installed"
+}
+
+# A folder under .peers with the given npm packages.
+node_modules() {
+  local dir=.peers/$1
+  shift
+  [[ $(cat "$dir/installed" 2> /dev/null) == "$*" ]] && return
+  packages 'npm:type npm'
+  npm install --silent --ignore-scripts --save-exact --prefix "$dir" "$@"
   echo "$*" > "$dir/installed"
 }
 
@@ -76,14 +86,19 @@ for purpose; do
       ;;
     test)
       packages 'postgresql:ls /usr/lib/postgresql/*/bin/initdb' 'python3-pytest:test -x /usr/bin/pytest' \
-        'golang-go:test -x /usr/bin/go' 'nodejs:type node' 'util-linux:type setpriv flock'
+        'golang-go:test -x /usr/bin/go' 'nodejs:type node' 'util-linux:type setpriv flock' \
+        'redis-server:type redis-server' 'git-lfs:type git-lfs' 'npm:type npm'
       ;;
     lint)
       packages 'shellcheck:type shellcheck'
+      node_modules web eslint@9.39.5 @eslint/js@9.39.5 globals@17.15.1 stylelint@16.26.1 \
+        stylelint-config-standard@39.0.1 typescript@5.9.3
       venv lint 'ruff==0.14.*' 'mypy==1.18.*'
       ;;
     peers)
-      packages 'dovecot-imapd:type dovecot' 'npm:type npm'
+      packages 'dovecot-imapd:type dovecot' 'npm:type npm' 'chromium:type chromium'
+      node_modules browser playwright-core@1.64.1
+      venv schemathesis schemathesis==4.32.5
       venv sdk 'lark-oapi==1.7.*' jsonschema
       if [[ ! -d .peers/node_modules/@octokit/webhooks-examples ]]; then
         npm install --silent --ignore-scripts --prefix .peers @octokit/openapi@24 @octokit/webhooks-examples@7

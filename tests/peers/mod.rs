@@ -1,5 +1,6 @@
 //! Against real servers and tools. `make test-peers` installs them and runs these; `make test` leaves them out.
 
+mod browser;
 mod gitea;
 mod lark_sdk;
 mod llama;

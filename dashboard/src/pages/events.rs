@@ -50,13 +50,13 @@ fn row(viewer: &Viewer, heard: &Heard, policies: &[Policy]) -> Markup {
     let Heard { event, fate, seq, .. } = heard;
     let settled = matches!(fate.stage, Stage::Worker | Stage::Done);
     html! {
-        li {
+        li id={"event-" (seq)} {
             .row.spread {
                 span.soft.grow { b { (event.author) } @if !event.author.is_empty() { " · " } (event.source) " " (event.thread) " · " (viewer.ago(event.at)) }
                 (viewer.verdict(fate.verdict.filter(|_| settled)))
             }
             p.words { (clip(&event.text, 600)) }
-            details.stack.tight id={"why-" (seq)} {
+            details id={"why-" (seq)} {
                 summary.soft {
                     @if let Some(policy) = &fate.policy { (policy) ": " }
                     @if fate.reason.is_empty() { (viewer.say("Why?", "原因")) } @else { (clip(&fate.reason, 300)) }

@@ -21,14 +21,7 @@ pub async fn page(
     drop(db);
     let waiting = html! {
         @if awaited.is_empty() { p.empty { (viewer.say("A policy in shadow mode leaves its work here, for you to publish with a click.", "影子模式的策略会把成果放在这里，由你点击发布。")) } }
-        ul.list {
-            @for approval in awaited.iter().take(MOST_WAITING).map(|awaited| &awaited.approval) {
-                li.row {
-                    .grow { a.title href={"/tasks/" (approval.task)} { (one_line(&approval.action, 140)) } p.soft { (approval.reasons.join("; ")) } }
-                    a.button href={"/tasks/" (approval.task)} { (viewer.say("Review", "查看")) }
-                }
-            }
-        }
+        ul.list { @for awaited in awaited.iter().take(MOST_WAITING) { (viewer.approval_row(&awaited.approval)) } }
     };
     let unfixed = html! {
         @if found.items.is_empty() { p.empty { (viewer.say("A bug that Tomte reproduces but cannot fix keeps its failing test and diagnosis here.", "已复现但没能修复的问题，会把失败的测试和诊断留在这里。")) } }

@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use protocol::Time;
 
+use super::parts::segment;
 use super::{ICON, SCRIPT, STYLE};
 use crate::App;
 use crate::access::{Caller, Right, cookie, header};
@@ -77,7 +78,8 @@ impl Viewer {
     /// A page that needs no token, and so loads nothing.
     pub fn alone(&self, title: &str, content: &Markup) -> Markup {
         let body = html! { main.alone { a.brand href="/" { (PreEscaped(ICON)) "Tomte" } .card.pad.stack { h1 { (title) } (content) } } };
-        self.document(title, &html! { style { (PreEscaped(STYLE)) } }, &body)
+        let head = html! { style { (PreEscaped(STYLE)) } link rel="icon" href={"data:image/svg+xml," (segment(ICON))}; };
+        self.document(title, &head, &body)
     }
 
     fn document(&self, title: &str, head: &Markup, body: &Markup) -> Markup {
@@ -113,7 +115,7 @@ impl Viewer {
         html! {
             header.side {
                 a.brand href="/" { (PreEscaped(ICON)) "Tomte" }
-                nav {
+                nav aria-label=(self.say("Pages", "页面")) {
                     @for (path, english, chinese) in pages {
                         @let current = self.path.split('/').nth(1) == Some(&path[1..]);
                         a href=(path) aria-current=[current.then_some("page")] { (self.say(english, chinese)) }

@@ -72,7 +72,7 @@ pub async fn confine(mut response: Response) -> Response {
         let style =
             Blob(ring::digest::digest(&ring::digest::SHA256, STYLE.as_bytes()).as_ref().to_vec()).base64();
         format!(
-            "default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{style}'; img-src 'self'; connect-src 'self'; \
+            "default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{style}'; img-src 'self' data:; connect-src 'self'; \
              form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
         )
     });

@@ -84,12 +84,7 @@ async fn needs(viewer: &Viewer, db: &mut Db) -> anyhow::Result<Markup> {
             @for alert in &alerts {
                 li.row { .grow { p.title { (alert.text) } p.soft { (viewer.ago(alert.since)) } } (viewer.badge(("bad", "Alert", "告警"))) }
             }
-            @for approval in awaited.iter().take(MOST_SHOWN).map(|awaited| &awaited.approval) {
-                li.row {
-                    .grow { a.title href={"/tasks/" (approval.task)} { (one_line(&approval.action, 140)) } p.soft { (approval.reasons.join("; ")) } }
-                    a.button.primary href={"/tasks/" (approval.task)} { (viewer.say("Review", "查看")) }
-                }
-            }
+            @for awaited in awaited.iter().take(MOST_SHOWN) { (viewer.approval_row(&awaited.approval)) }
             @if awaited.len() > MOST_SHOWN { li { a href="/findings" { "+" (awaited.len() - MOST_SHOWN) (viewer.say(" more to review", " 项待审批")) } } }
             @for task in &stuck {
                 li.row {

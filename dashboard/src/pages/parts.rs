@@ -1,8 +1,8 @@
 //! What several pages are made of.
 
 use maud::{Markup, html};
-use protocol::text::clip;
-use protocol::{Authority, Task, Time};
+use protocol::text::{clip, one_line};
+use protocol::{Approval, Authority, Task, Time};
 use serde::Deserialize;
 
 use super::frame::Viewer;
@@ -141,6 +141,25 @@ impl Viewer {
         match &task.mandate.authority {
             Authority::Member { name, .. } => self.say(format!("asked by {name}"), format!("由 {name} 提出")),
             Authority::Policy { name, .. } => self.say(format!("policy {name}"), format!("策略 {name}")),
+        }
+    }
+
+    pub fn approval_row(&self, approval: &Approval) -> Markup {
+        let kinds = [("publish in ", "A change to ", "改动："), ("say in ", "A message to ", "消息：")];
+        let named = kinds.into_iter().find_map(|(start, english, chinese)| {
+            let (place, words) = approval.action.strip_prefix(start)?.split_once(": ")?;
+            Some((words, format!("{}{place}", self.say(english, chinese))))
+        });
+        let (words, kind) =
+            named.unwrap_or((&approval.action, self.say("A tool call", "工具调用").to_owned()));
+        html! {
+            li.row {
+                .grow {
+                    a.title href={"/tasks/" (approval.task)} { (one_line(words, 140)) }
+                    p.soft { (kind) @for reason in &approval.reasons { " · " (reason) } }
+                }
+                a.button.primary href={"/tasks/" (approval.task)} { (self.say("Review", "查看")) }
+            }
         }
     }
 

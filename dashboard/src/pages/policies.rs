@@ -130,7 +130,7 @@ fn history(viewer: &Viewer, versions: &[PolicyVersion]) -> Markup {
         ol.list {
             @for (index, version) in versions.iter().enumerate().rev().take(MOST_VERSIONS) {
                 @let changes = similar::TextDiff::from_lines(text(index.checked_sub(1)), text(Some(index))).unified_diff().to_string();
-                li { details.stack.tight id={"version-" (index)} open[index + 1 == versions.len() && index > 0] {
+                li { details id={"version-" (index)} open[index + 1 == versions.len() && index > 0] {
                     summary { code { (version.version.as_deref().unwrap_or(viewer.say("deleted", "已删除"))) } span.soft { " · " (viewer.ago(version.at)) } }
                     (diff(&changes))
                 } }

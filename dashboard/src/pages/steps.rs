@@ -26,14 +26,14 @@ pub async fn section(viewer: &Viewer, db: &mut Db, task: &Task, search: &Search)
         ol.list.steps {
             @for (number, step) in steps.iter().rev() {
                 @let (kind, text) = (step["step"].as_str().unwrap_or_default(), text_of(step));
-                li { details.stack.tight id={"step-" (number)} {
+                li { details id={"step-" (number)} {
                     summary {
                         span.soft { (number) }
                         span.badge.(if kind == "reply" { "busy" } else { "plain" }) { (name(viewer, kind)) }
                         code { (one_line(&text, 160)) }
                         span.soft { (format!("{:.1} s", step["took_ms"].as_f64().unwrap_or_default() / 1e3)) }
                     }
-                    pre { (clip(&text, LONGEST_STEP)) }
+                    @if !text.is_empty() { pre { (clip(&text, LONGEST_STEP)) } }
                     @if kind == "reply" { a.soft href={(context) "?step=" (number)} { (viewer.say("What the model saw", "模型看到的内容")) } }
                 } }
             }
@@ -57,6 +57,12 @@ fn name<'a>(viewer: &Viewer, kind: &'a str) -> &'a str {
         "judged" => viewer.say(kind, "评审"),
         "note" => viewer.say(kind, "指示"),
         "compacted" => viewer.say(kind, "压缩"),
+        "awaits" => viewer.say(kind, "待审批"),
+        "approved" => viewer.say(kind, "已批准"),
+        "installed" => viewer.say(kind, "安装"),
+        "moved" => viewer.say("new base", "基线更新"),
+        "rested" => viewer.say("handed over", "已交付"),
+        "blinded" => viewer.say("no pictures", "忽略图片"),
         _ => kind,
     }
 }

@@ -24,8 +24,9 @@ pub struct Funnel {
     pub merged: i64,
 }
 
+/// The database lowers it, since SQLite and PostgreSQL differ on letters outside ASCII.
 fn containing(words: &str) -> String {
-    format!("%{}%", text(words).to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+    format!("%{}%", text(words).replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
 impl Db {
@@ -43,7 +44,7 @@ impl Db {
         let floor = if matched && words.is_empty() { 0 } else { (before - SEARCHED).max(0) };
         let select = query(AssertSqlSafe(format!(
             "SELECT * FROM events WHERE seq < $1 AND seq >= $2 AND ($3 = '' OR {})
-             AND ($4 = '%%' OR LOWER(body) LIKE $4 ESCAPE '!') {} ORDER BY seq DESC LIMIT $5",
+             AND ($4 = '%%' OR LOWER(body) LIKE LOWER($4) ESCAPE '!') {} ORDER BY seq DESC LIMIT $5",
             if matched { "1 = 1" } else { "verdict = $3" },
             if matched { "AND policy IS NOT NULL" } else { "" },
         )));
@@ -66,7 +67,7 @@ impl Db {
     ) -> Result<Newest<Task>> {
         let select = query(
             "SELECT * FROM tasks WHERE seq < $1 AND ($2 = '' OR state = $2 OR outcome = $2 OR ($2 = 'open' AND state <> 'ended'))
-             AND ($3 = '%%' OR LOWER(id || ' ' || title || ' ' || COALESCE(result, '')) LIKE $3 ESCAPE '!')
+             AND ($3 = '%%' OR LOWER(id || ' ' || title || ' ' || COALESCE(result, '')) LIKE LOWER($3) ESCAPE '!')
              ORDER BY seq DESC LIMIT $4",
         );
         let rows = select
