@@ -120,7 +120,7 @@ crate::on_both_databases! {
             ("/chat", "round it", "Neither"),
             ("/activity", "Add a note", "被拒绝"),
             (&format!("/tasks/{held}"), "+    return sum(values) / len(values)", "等待你的审批"),
-            (&format!("/tasks/{held}/context?step=1"), "Keep functions tiny.", "模型在第 1 步看到的内容"),
+            (&format!("/tasks/{held}/context?step=2"), "Keep functions tiny.", "模型在第 2 步看到的内容"),
         ] {
             tomte.shows_in_both_languages(path, english, chinese).await;
         }
@@ -146,7 +146,8 @@ crate::on_both_databases! {
             ("/events?q=%00&show=%00&before=-9", 0),
             ("/tasks", 3),
             ("/tasks?show=gave_up", 1),
-            ("/tasks?show=open", 2),
+            ("/tasks?show=open", 1),
+("/tasks?show=proved", 1),
             ("/tasks?q=HALVES", 1),
             (&format!("/tasks?q={held}"), 1),
         ] {

@@ -4,6 +4,8 @@
 const REFRESH_GAP_MS = 400;
 const REFRESH_ANYWAY_MS = 15000;
 const RECONNECT_MS = 1500;
+const NEAR_THE_END_PX = 120;
+const CONTROLS = "a, button, summary, input, textarea, pre[tabindex]";
 
 /**
  * @param {string} message
@@ -20,11 +22,25 @@ function announce(message, tone) {
 
 /** @param {Element} region */
 function isBeingEdited(region) {
-  return [...region.querySelectorAll("textarea, input:not([type=hidden])")].some(
+  return [...region.querySelectorAll("textarea, select, input:not([type=hidden])")].some(
     (field) =>
-      (field instanceof HTMLTextAreaElement || field instanceof HTMLInputElement) &&
-      (field === document.activeElement || field.value !== field.defaultValue),
+      field === document.activeElement ||
+      (field instanceof HTMLSelectElement && field.selectedIndex > 0) ||
+      ((field instanceof HTMLTextAreaElement || field instanceof HTMLInputElement) && field.value !== field.defaultValue),
   );
+}
+
+/**
+ * What a control does. Its position would not do: a new row moves the others under the keyboard's focus.
+ * @param {Element} control
+ */
+function purpose(control) {
+  const target = control.getAttribute("href") ?? control.closest("form")?.dataset.post;
+  return [control.tagName, control.className, control.closest("[id]")?.id, target, control.getAttribute("value")].join();
+}
+
+function showLatest() {
+  if (document.querySelector("[data-follow]")) scrollTo(0, document.documentElement.scrollHeight);
 }
 
 /** What the server last sent for each region. @type {Map<string, string>} */
@@ -36,28 +52,32 @@ const sent = new Map([...document.querySelectorAll("[data-live]")].map((region) 
  * @param {boolean} force
  */
 function replace(region, fresh, force) {
-  if (!force && (sent.get(region.id) === fresh.innerHTML || isBeingEdited(region))) return;
+  if (!force && (sent.get(region.id) === fresh.innerHTML || region.querySelector("[aria-busy=true]"))) return;
   // What someone may be about to approve never changes under their hand.
   const pinned = region.getAttribute("data-pinned");
   if (!force && pinned && pinned !== fresh.getAttribute("data-pinned")) {
     region.querySelector(".stale")?.removeAttribute("hidden");
     return;
   }
+  if (!force && isBeingEdited(region)) return;
   sent.set(region.id, fresh.innerHTML);
   for (const details of region.querySelectorAll("details[id]")) {
     fresh.querySelector(`#${CSS.escape(details.id)}`)?.toggleAttribute("open", details.hasAttribute("open"));
   }
-  const focusable = (/** @type {Element} */ within) => [...within.querySelectorAll("a, button, summary, select")];
-  const focused = document.activeElement ? focusable(region).indexOf(document.activeElement) : -1;
+  const focused = document.activeElement && region.contains(document.activeElement) && purpose(document.activeElement);
+  const follows = force || scrollY + innerHeight > document.documentElement.scrollHeight - NEAR_THE_END_PX;
   region.replaceWith(fresh);
-  const again = focusable(fresh)[focused];
+  const again = focused && [...fresh.querySelectorAll(CONTROLS)].find((control) => purpose(control) === focused);
   if (again instanceof HTMLElement) again.focus({ preventScroll: true });
-  if (fresh.hasAttribute("data-follow")) fresh.lastElementChild?.scrollIntoView({ block: "center" });
+  if (follows) showLatest();
 }
 
 /** @param {Element | null} [forced] A region to replace whatever its state. */
-async function refresh(forced) {
-  const response = await fetch(location.href, { headers: { accept: "text/html" } });
+async function load(forced) {
+  const response = await fetch(location.href, {
+    headers: { accept: "text/html" },
+    signal: AbortSignal.timeout(REFRESH_ANYWAY_MS),
+  });
   if (response.status === 401) location.reload();
   if (!response.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -68,10 +88,21 @@ async function refresh(forced) {
 }
 
 let due = true;
+let loading = Promise.resolve();
+
+/**
+ * One at a time, so that an older page never replaces a newer one.
+ * @param {Element | null} [forced]
+ */
+function refresh(forced) {
+  loading = loading.then(() => load(forced)).catch(() => void (due = true));
+  return loading;
+}
+
 async function refreshWhenDue() {
-  if (due && !document.hidden) {
+  if (due && !document.hidden && document.body.dataset.link !== "lost") {
     due = false;
-    await refresh().catch(() => (due = true));
+    await refresh();
   }
   setTimeout(refreshWhenDue, REFRESH_GAP_MS);
 }
@@ -91,6 +122,8 @@ function follow() {
   stream.onerror = () => {
     document.body.dataset.link = "lost";
     stream?.close();
+    // A stream does not tell why it failed, and the session may have ended.
+    void refresh();
     setTimeout(follow, RECONNECT_MS);
   };
 }
@@ -138,7 +171,10 @@ async function send(form, button) {
     } else {
       announce(said.done ?? "", "good");
       form.reset();
-      await refresh(form.closest("[data-live]"));
+      showLatest();
+      const region = form.closest("[data-live]");
+      if (region) await refresh(region);
+      else due = true;
     }
   } catch {
     announce(document.body.dataset.unreachable ?? "", "bad");
@@ -175,7 +211,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("visibilitychange", follow);
-document.querySelector("[data-follow]")?.lastElementChild?.scrollIntoView({ block: "center" });
+showLatest();
 setInterval(() => (due = true), REFRESH_ANYWAY_MS);
 follow();
 setTimeout(refreshWhenDue, REFRESH_GAP_MS);

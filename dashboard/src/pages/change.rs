@@ -63,7 +63,10 @@ fn decision(viewer: &Viewer, Awaited { approval, notice }: &Awaited, notices: &[
             .row.spread {
                 h2 { (if expired { viewer.say("This waited too long to be approved", "等待过久，已无法批准") } else { viewer.say("This waits for your approval", "等待你的审批") }) }
                 .row {
-                    (viewer.button(&format!("{api}/deny"), viewer.say("Reject", "拒绝"), false))
+                    @if viewer.may_act {
+                        @let ends = notice.as_ref().map(|_| viewer.say("Rejecting it ends the task. Go on?", "拒绝后任务将结束。确定吗？"));
+                        form data-post={(api) "/deny"} data-confirm=[ends] { button { (viewer.say("Reject", "拒绝")) } }
+                    }
                     @if !expired { (viewer.button(&format!("{api}/approve"), viewer.say("Approve", "批准"), true)) }
                 }
             }

@@ -99,13 +99,18 @@ impl Viewer {
 
     fn side(&self) -> Markup {
         let pages = [
-            ("/", "Overview", "概览"),
-            ("/tasks", "Tasks", "任务"),
-            ("/findings", "Findings", "发现"),
-            ("/events", "Events", "事件"),
-            ("/policies", "Policies", "策略"),
-            ("/chat", "Chat", "对话"),
-            ("/activity", "Activity", "操作记录"),
+            ("/", "Overview", "概览", "M3 3h6v8H3zM12 3h5v4h-5zM12 10h5v7h-5zM3 14h6v3H3z"),
+            ("/tasks", "Tasks", "任务", "M3 3h14v14H3zM7 10l2 2 4-4"),
+            (
+                "/findings",
+                "Findings",
+                "发现",
+                "M14 8.5a5.5 5.5 0 1 1-11 0 5.5 5.5 0 0 1 11 0M12.5 12.5 17 17",
+            ),
+            ("/events", "Events", "事件", "M2 10h3.5L8 4l4 12 2.5-6H18"),
+            ("/policies", "Policies", "策略", "M5 2h7l4 4v12H5zM8 10h5M8 14h5"),
+            ("/chat", "Chat", "对话", "M3 4h14v10H9l-4 3v-3H3z"),
+            ("/activity", "Activity", "操作记录", "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0M10 6v4l3 2"),
         ];
         let (theme, next_theme) = match self.theme {
             "light" => (self.say("Light", "浅色"), "dark"),
@@ -116,9 +121,12 @@ impl Viewer {
             header.side {
                 a.brand href="/" { (PreEscaped(ICON)) "Tomte" }
                 nav aria-label=(self.say("Pages", "页面")) {
-                    @for (path, english, chinese) in pages {
+                    @for (path, english, chinese, icon) in pages {
                         @let current = self.path.split('/').nth(1) == Some(&path[1..]);
-                        a href=(path) aria-current=[current.then_some("page")] { (self.say(english, chinese)) }
+                        a href=(path) aria-current=[current.then_some("page")] {
+                            svg viewBox="0 0 20 20" aria-hidden="true" { path d=(icon) {} }
+                            (self.say(english, chinese))
+                        }
                     }
                 }
                 footer {

@@ -60,7 +60,7 @@ pub async fn page(
             (needs)
             (funnel(&viewer, &tallies, tasks))
             .split {
-                .stack { (spent) (card(viewer.say("Latest tasks", "最近的任务"), &html! { a.soft href="/tasks" { (viewer.say("All", "全部")) } }, &latest)) }
+                .stack { (spent) (card(viewer.say("Latest tasks", "最近的任务"), &html! { a.soft href="/tasks" { (viewer.say("All tasks", "全部任务")) } }, &latest)) }
                 .stack { (quiet(&viewer, &tallies, tasks)) (connectors(&viewer, healths.as_deref())) }
             }
         }
@@ -122,9 +122,10 @@ fn funnel(viewer: &Viewer, tallies: &BTreeMap<String, i64>, tasks: Funnel) -> Ma
     html! {
         ol.card.funnel aria-label=(viewer.say("Funnel", "漏斗")) {
             @for (index, (english, chinese, count, link)) in stages.into_iter().enumerate() {
-                li {
+                @let before = stages[index.saturating_sub(1)].2;
+                li title=[(index > 0).then(|| viewer.say(format!("{count} of {before}"), format!("{before} 个中的 {count} 个")))] {
                     a.title href=(link) { span.soft { (viewer.say(english, chinese)) } span.figure { (number(count)) } }
-                    (bar(count, stages[index.saturating_sub(1)].2))
+                    (bar(count, before))
                 }
             }
         }

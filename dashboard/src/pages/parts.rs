@@ -73,25 +73,39 @@ pub fn visible(text: &str) -> String {
 }
 
 pub fn diff(patch: &str) -> Markup {
-    let (patch, mut in_hunk) = (clip(patch, LONGEST_DIFF), false);
+    let (patch, mut left, mut named) = (clip(patch, LONGEST_DIFF), 0_usize, false);
     let lines = patch.lines().filter_map(|line| {
-        in_hunk = line.starts_with("@@") || (in_hunk && !line.starts_with("diff --git "));
-        let class = match line.chars().next() {
-            _ if line.starts_with("diff --git ") => {
-                return Some(("file", line.rsplit_once(" b/").map_or(line, |(_, path)| path)));
+        // A changed line may look like a header, so only a hunk's own count tells where it ends.
+        let (class, counts) = match line.chars().next() {
+            Some('+') if left > 0 => ("good", 1),
+            Some('-') if left > 0 => ("bad", 1),
+            Some(' ') => ("", 2),
+            _ if line.starts_with("@@") => {
+                (left, named) = (hunk_length(line), false);
+                ("hunk", 0)
             }
-            _ if !in_hunk && ["index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start)) => {
-                return None;
+            _ if line.starts_with("diff --git ") || (line.starts_with("+++ ") && !named) => {
+                (left, named) = (0, true);
+                return Some((
+                    "file",
+                    line.rsplit_once(" b/").map_or(line.trim_start_matches("+++ "), |(_, path)| path),
+                ));
             }
-            Some('+') if in_hunk => "good",
-            Some('-') if in_hunk => "bad",
-            Some(' ') => "",
-            _ => "hunk",
+            _ if ["index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start)) => return None,
+            _ => ("hunk", 0),
         };
+        left = left.saturating_sub(counts);
         Some((class, line))
     });
     let lines: Vec<_> = lines.collect();
     html! { pre.diff tabindex="0" { code { @for (class, line) in lines { span class=(class) { (visible(line)) "\n" } } } } }
+}
+
+/// The lines of both sides together.
+fn hunk_length(header: &str) -> usize {
+    let length =
+        |side: &str| side.split_once(',').map_or(1, |(_, count)| count.parse().unwrap_or(usize::MAX));
+    header.split(' ').skip(1).take(2).map(length).fold(0, usize::saturating_add)
 }
 
 impl Viewer {
@@ -189,5 +203,14 @@ mod tests {
                 && shown.contains(r#""good">+++ &lt;y&gt;\u{202e}"#)
                 && !shown.contains("a/a")
         );
+    }
+
+    #[test]
+    fn a_diff_without_gits_headers_still_names_each_file() {
+        let shown = diff(
+            "--- /dev/null\n+++ b/one\n@@ -0,0 +1 @@\n+x\n--- a/two\n+++ b/two\n@@ -1,2 +1 @@\n x\n-y\n",
+        )
+        .into_string();
+        assert!(shown.contains("\"file\">one") && shown.contains("\"file\">two") && !shown.contains("a/two"));
     }
 }

@@ -31,9 +31,11 @@ pub async fn section(viewer: &Viewer, app: &App, db: &mut Db, days: u16) -> anyh
     let (all, used) = (sum(rows.iter()), sum(rows.iter().filter(|row| row.day == today)).tokens());
     let content = html! {
         .pad.stack {
-            figure { (chart(&rows, &days, &roles)) figcaption.row.spread.soft { span { (date(days[0])) } span { (date(today)) " UTC" } } }
-            (table(viewer, viewer.say("Role", "角色"), &roles, true))
-            (table(viewer, viewer.say("Policy", "策略"), &policies, false))
+            (chart(viewer, &rows, &days, &roles))
+            .pair {
+                (table(viewer, viewer.say("Role", "角色"), &roles, true))
+                (table(viewer, viewer.say("Policy", "策略"), &policies, false))
+            }
             div {
                 p.soft { (viewer.say("Today: ", "今日：")) (number(used)) " / " (number(app.limits.tokens_per_day)) " tokens" }
                 (bar(used, app.limits.tokens_per_day))
@@ -74,14 +76,14 @@ fn series(index: usize) -> String {
     format!("series-{}", index.min(SERIES - 1))
 }
 
-fn chart(rows: &[Spending], days: &[Time], roles: &[(&str, Spent)]) -> Markup {
+fn chart(viewer: &Viewer, rows: &[Spending], days: &[Time], roles: &[(&str, Spent)]) -> Markup {
     let tokens = |day: Time, roles: &[(&str, Spent)]| {
         sum(rows.iter().filter(|row| row.day == day && roles.iter().any(|(role, _)| *role == row.role)))
             .tokens()
     };
     let top = days.iter().map(|&day| tokens(day, roles)).max().unwrap_or(0).max(1);
     let scaled = |tokens: u64| tokens as f64 * 100.0 / top as f64;
-    html! {
+    let bars = html! {
         svg.chart viewBox={"0 0 " (days.len() * 10) " 100"} preserveAspectRatio="none" aria-hidden="true" {
             @for (column, &day) in days.iter().enumerate() {
                 @for (index, (role, _)) in roles.iter().enumerate() {
@@ -89,6 +91,19 @@ fn chart(rows: &[Spending], days: &[Time], roles: &[(&str, Spent)]) -> Markup {
                     rect class=(series(index)) x=(column * 10 + 2) width="6" y=(format!("{:.2}", 100.0 - scaled(tokens(day, &roles[..=index])))) height=(format!("{:.2}", scaled(own))) {
                         title { (date(day)) " " (role) ": " (number(own)) }
                     }
+                }
+            }
+        }
+    };
+    html! {
+        figure.stack.tight {
+            figcaption.soft { (viewer.say("Tokens a day (UTC), at most ", "每日 token（UTC），最多 ")) (number(top)) }
+            div {
+                (bars)
+                @if days.len() > usize::from(FEWEST_DAYS) {
+                    .row.spread.soft { span { (date(days[0])) } span { (date(days[days.len() - 1])) } }
+                } @else {
+                    .days.soft { @for &day in days { span { (date(day)) } } }
                 }
             }
         }
@@ -101,7 +116,7 @@ fn table(viewer: &Viewer, heading: &str, totals: &[(&str, Spent)], swatches: boo
             thead { tr { th { (heading) } th { (viewer.say("Calls", "调用")) } th { "Tokens" } th { (viewer.say("Cost", "费用")) } } }
             tbody {
                 @for (index, (name, spent)) in totals.iter().enumerate() {
-                    tr { td.swatch[swatches].(series(index)) { (name) } td { (number(spent.calls)) } td { (number(spent.tokens())) } td { (viewer.cost(spent)) } }
+                    tr { td { @if swatches { span class={"swatch " (series(index))} {} } (name) } td { (number(spent.calls)) } td { (number(spent.tokens())) } td { (viewer.cost(spent)) } }
                 }
             }
         }

@@ -53,6 +53,8 @@ fn head(viewer: &Viewer, task: &Task) -> Markup {
     let (tone, why) = match (task.state, task.outcome, &task.stalled_by) {
         (TaskState::Queued, _, Some(why)) => ("warn", why.as_str()),
         (TaskState::Blocked, ..) | (_, Some(protocol::Outcome::Failed), _) => ("bad", task.reason.as_str()),
+        // Its finding has the same words.
+        (_, Some(protocol::Outcome::GaveUp), _) if task.reproduced => ("", ""),
         (TaskState::Ended, Some(protocol::Outcome::GaveUp | protocol::Outcome::Stopped), _) => {
             ("plain", task.reason.as_str())
         }
@@ -108,7 +110,7 @@ fn mandate(viewer: &Viewer, task: &Task) -> Markup {
             viewer.say("It may only answer", "只能回答")
         }
         ProofKind::Reproduce if mandate.is_unprompted() => {
-            viewer.say("A failing test, then none", "先有失败的测试，再全部通过")
+            viewer.say("A new test fails, then passes", "新测试先失败，修复后通过")
         }
         ProofKind::Reproduce | ProofKind::Unproved => viewer.say("As the request needs", "视请求而定"),
         ProofKind::Suite => viewer.say("Nothing regresses", "没有回归"),
@@ -117,7 +119,7 @@ fn mandate(viewer: &Viewer, task: &Task) -> Markup {
     let content = html! {
         .pad.stack.tight {
             dl.facts {
-                dt { (viewer.say("Allowed", "授权")) } dd { (viewer.authority(task)) }
+                dt { (viewer.say("Authority", "授权")) } dd { (viewer.authority(task)) }
                 dt { (viewer.say("Repository", "仓库")) } dd { (mandate.repo) }
                 dt { (viewer.say("Proof", "验证")) } dd { (proof) }
                 dt { (viewer.say("Publishes", "发布")) } dd { (if mandate.held { viewer.say("After approval", "审批后") } else { viewer.say("By itself", "自动") }) }
@@ -151,7 +153,7 @@ fn oversight(
     rulings: &[(Approval, Option<(Ruling, String)>)],
 ) -> Markup {
     let found = html! {
-        @if interventions.is_empty() { p.pad.soft { (viewer.say("It has found nothing amiss.", "没有发现异常。")) } }
+        @if interventions.is_empty() { p.pad.soft { (viewer.say("It has found nothing wrong.", "没有发现异常。")) } }
         ul.list {
             @for one in interventions {
                 li { .row { (viewer.trouble(one.trouble)) span.soft { "#" (one.step) " · " (viewer.remedy(one.remedy)) } } p.soft { (one.evidence) } }

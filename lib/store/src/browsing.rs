@@ -57,7 +57,7 @@ impl Db {
         Ok(Newest { next: full.map(|last| last.seq).or((floor > 1).then_some(floor)), items })
     }
 
-    /// `show` is `open`, a state, an outcome, or empty for all.
+    /// `show` is `open`, a state, an outcome, or empty for all. As in the funnel, a proved task stays so.
     pub async fn find_tasks(
         &mut self,
         show: &str,
@@ -66,7 +66,8 @@ impl Db {
         limit: i64,
     ) -> Result<Newest<Task>> {
         let select = query(
-            "SELECT * FROM tasks WHERE seq < $1 AND ($2 = '' OR state = $2 OR outcome = $2 OR ($2 = 'open' AND state <> 'ended'))
+            "SELECT * FROM tasks WHERE seq < $1 AND ($2 = '' OR state = $2 OR outcome = $2 OR ($2 = 'open' AND state <> 'ended')
+             OR ($2 = 'proved' AND outcome IN ('merged', 'closed')))
              AND ($3 = '%%' OR LOWER(id || ' ' || title || ' ' || COALESCE(result, '')) LIKE LOWER($3) ESCAPE '!')
              ORDER BY seq DESC LIMIT $4",
         );
