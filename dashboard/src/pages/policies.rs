@@ -94,7 +94,7 @@ pub async fn page(
         }
         (fixed(&viewer, &app))
         @if let Some(fault) = fault { p.banner.bad.words { (fault) } }
-        form.card.pad.stack.tight data-post={"/api/v1" (page)} {
+        form.card.pad.stack.tight data-post=[viewer.may_act.then(|| format!("/api/v1{page}"))] {
             input type="hidden" name="revision" value=[text.as_ref().map(protocol::digest)];
             // A parser drops a first line break, so the file's own survives.
             textarea.code name="text" spellcheck="false" readonly[!viewer.may_act] aria-label=(viewer.say("The policy's text", "策略内容")) { "\n" (text.as_deref().unwrap_or(NEW)) }
