@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use crate::main_job::setting;
+use crate::support::eventually;
+use crate::support::github::GitHub;
 use crate::support::model::{Model, Role, bash, call, matches, mend, no_match, review, route};
 use crate::support::repo::{MEAN_TEST, Repo, write};
 use crate::support::tomte::{TOKEN, Tomte};
@@ -168,4 +170,14 @@ async fn older_events_are_a_link_away() {
     assert!(first.contains("&amp;before=2\"") && !first.contains("message 1."));
     let second = tomte.page("/events?before=2").await;
     assert!(second.contains("message 1.") && !second.contains("message 2.") && !second.contains("Older"));
+}
+
+#[tokio::test]
+async fn the_overview_shows_a_connector_that_hears() {
+    let (_model, repo, mut tomte) = setting().await;
+    let github = GitHub::host(&mut tomte, &repo, false).await;
+    github.polling_alone(&mut tomte);
+    tomte.start().await;
+    eventually("GitHub's health", async || tomte.page("/").await.contains(">Hearing<").then_some(())).await;
+    assert!(tomte.page("/").await.contains(">github<"));
 }

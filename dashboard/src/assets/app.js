@@ -5,7 +5,7 @@ const REFRESH_GAP_MS = 400;
 const REFRESH_ANYWAY_MS = 15000;
 const RECONNECT_MS = 1500;
 const NEAR_THE_END_PX = 120;
-const CONTROLS = "a, button, summary, input, textarea, pre[tabindex]";
+const CONTROLS = "a, button, summary, input, textarea";
 
 /**
  * @param {string} message

@@ -61,7 +61,8 @@ fn row(viewer: &Viewer, heard: &Heard, policies: &[Policy]) -> Markup {
                     @if let Some(policy) = &fate.policy { (policy) ": " }
                     @if fate.reason.is_empty() { (viewer.say("Why?", "原因")) } @else { (clip(&fate.reason, 300)) }
                 }
-                p.soft { (policies::why::explain(heard, None).join(" ")) }
+                // Its first sentence would repeat the message.
+                p.soft { (policies::why::explain(heard, None)[usize::from(!event.text.is_empty())..].join(" ")) }
                 .row {
                     @if let Some(task) = &fate.task { a.button href={"/tasks/" (task)} { (viewer.say("Open its task", "查看任务")) } }
                     @if viewer.may_act && correction::applies(fate) { (wrong(viewer, heard, policies)) }

@@ -110,7 +110,7 @@ impl Viewer {
             ("/events", "Events", "事件", "M2 10h3.5L8 4l4 12 2.5-6H18"),
             ("/policies", "Policies", "策略", "M5 2h7l4 4v12H5zM8 10h5M8 14h5"),
             ("/chat", "Chat", "对话", "M3 4h14v10H9l-4 3v-3H3z"),
-            ("/activity", "Activity", "操作记录", "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0M10 6v4l3 2"),
+            ("/activity", "Activity", "记录", "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0M10 6v4l3 2"),
         ];
         let (theme, next_theme) = match self.theme {
             "light" => (self.say("Light", "浅色"), "dark"),

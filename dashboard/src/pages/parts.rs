@@ -98,7 +98,7 @@ pub fn diff(patch: &str) -> Markup {
         Some((class, line))
     });
     let lines: Vec<_> = lines.collect();
-    html! { pre.diff tabindex="0" { code { @for (class, line) in lines { span class=(class) { (visible(line)) "\n" } } } } }
+    html! { pre.diff { code { @for (class, line) in lines { span class=(class) { (visible(line)) "\n" } } } } }
 }
 
 /// The lines of both sides together.
@@ -203,6 +203,14 @@ mod tests {
                 && shown.contains(r#""good">+++ &lt;y&gt;\u{202e}"#)
                 && !shown.contains("a/a")
         );
+    }
+
+    #[test]
+    fn only_a_web_address_becomes_a_link() {
+        for address in ["javascript:alert(1)//https://", " https://a", "data:text/html,a", "//a"] {
+            assert!(!outward(address).into_string().contains("href"), "{address}");
+        }
+        assert!(outward("https://a/\"b").into_string().contains("href=\"https://a/&quot;b\""));
     }
 
     #[test]

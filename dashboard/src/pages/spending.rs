@@ -97,7 +97,7 @@ fn chart(viewer: &Viewer, rows: &[Spending], days: &[Time], roles: &[(&str, Spen
     };
     html! {
         figure.stack.tight {
-            figcaption.soft { (viewer.say("Tokens a day (UTC), at most ", "每日 token（UTC），最多 ")) (number(top)) }
+            figcaption.soft { (viewer.say("Tokens a day (UTC) · peak ", "每日 token（UTC）· 峰值 ")) (number(top)) }
             div {
                 (bars)
                 @if days.len() > usize::from(FEWEST_DAYS) {

@@ -41,6 +41,8 @@ await operate([], async (page) => {
       assert.ok((await page.locator("main").textContent()).includes(markup.slice(1)), path);
       assert.equal(await page.locator("x-evil, body script, [href^='javascript:' i]").count(), 0, path);
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, path);
+      const spills = (cards) => cards.filter((card) => card.scrollWidth > card.clientWidth).map((card) => card.textContent);
+      assert.deepEqual(await page.locator(".card").evaluateAll(spills), [], path);
       assert.deepEqual(await page.evaluate(faintTexts), [], `${path}, ${colorScheme}`);
     }
   }

@@ -25,7 +25,7 @@ await operate(["status of 409", "status of 422"], async (page) => {
   // Marking an event wrong changes the file under the editor, which then may not overwrite it.
   const events = await page.context().newPage();
   await events.goto("/events");
-  await events.getByText("no policy matched").click();
+  await events.getByText("no policy matched", { exact: true }).click();
   await press(events, "Wrong: it should match");
   await sees(events, "It is now one of the policy's examples.");
   await page.bringToFront();
