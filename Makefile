@@ -23,6 +23,6 @@ lint:
 	.peers/lint/bin/ruff check .
 	.peers/lint/bin/ruff format --check .
 	.peers/lint/bin/mypy
-	git ls-files -z '*.js' '*.mjs' | xargs -0 $(WEB)/.bin/eslint --max-warnings 0
+	git ls-files -z '*.js' '*.cjs' '*.mjs' | xargs -0 $(WEB)/.bin/eslint --max-warnings 0
 	git ls-files -z '*.css' | xargs -0 $(WEB)/.bin/stylelint --config-basedir $(CURDIR)/$(WEB)
 	$(WEB)/.bin/tsc --allowJs --checkJs --strict --noEmit --target es2022 dashboard/src/assets/app.js

@@ -8,7 +8,11 @@ export default [
   installed("@eslint/js").configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { files: ["dashboard/**"], languageOptions: { sourceType: "script", globals: globals.browser } },
-  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["**/*.{cjs,mjs}"], languageOptions: { globals: globals.node } },
   // Some of their functions run in the page.
   { files: ["tests/peers/browser/**"], languageOptions: { globals: globals.browser } },
+  // Node wants a generator for a reporter, even one that prints nothing.
+  { files: ["runner/src/shims/js/node.cjs"], rules: { "require-yield": "off" } },
+  // It looks for control characters to remove them.
+  { files: ["runner/src/shims/js/report.cjs"], rules: { "no-control-regex": "off" } },
 ];
