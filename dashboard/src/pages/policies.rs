@@ -94,7 +94,7 @@ pub async fn page(
         }
         (fixed(&viewer, &app))
         @if let Some(fault) = fault { p.banner.bad.words { (fault) } }
-        form.card.pad.stack.tight data-post={"/api/v1" (page)} {
+        form.card.pad.stack.tight data-post=[viewer.may_act.then(|| format!("/api/v1{page}"))] {
             input type="hidden" name="revision" value=[text.as_ref().map(protocol::digest)];
             // A parser drops a first line break, so the file's own survives.
             textarea.code name="text" spellcheck="false" readonly[!viewer.may_act] aria-label=(viewer.say("The policy's text", "策略内容")) { "\n" (text.as_deref().unwrap_or(NEW)) }
@@ -130,7 +130,7 @@ fn history(viewer: &Viewer, versions: &[PolicyVersion]) -> Markup {
         ol.list {
             @for (index, version) in versions.iter().enumerate().rev().take(MOST_VERSIONS) {
                 @let changes = similar::TextDiff::from_lines(text(index.checked_sub(1)), text(Some(index))).unified_diff().to_string();
-                li { details.stack.tight id={"version-" (index)} open[index + 1 == versions.len() && index > 0] {
+                li { details id={"version-" (index)} open[index + 1 == versions.len() && index > 0] {
                     summary { code { (version.version.as_deref().unwrap_or(viewer.say("deleted", "已删除"))) } span.soft { " · " (viewer.ago(version.at)) } }
                     (diff(&changes))
                 } }
