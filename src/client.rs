@@ -120,7 +120,12 @@ impl Client {
         };
         let status = response.status();
         let body: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
-        if !status.is_success() {
+        if status == reqwest::StatusCode::UNAUTHORIZED {
+            bail!(
+                "{} refuses this token; set TOMTE_TOKEN as it was for `tomte run`, or give its --config",
+                self.url
+            );
+        } else if !status.is_success() {
             bail!("{}", body["detail"].as_str().unwrap_or(status.as_str()));
         }
         Ok(body)

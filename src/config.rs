@@ -11,6 +11,7 @@ use protocol::{Budget, Money, Secret};
 use serde::Deserialize;
 
 pub use crate::repo::Repo;
+use crate::saved;
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -175,8 +176,9 @@ impl Config {
 
     fn read(path: &Path) -> Result<Self> {
         let read = || {
-            let text = std::fs::read_to_string(path)?;
-            let config: Self = toml::from_str(&text).map_err(|error| without_source(&error, &text))?;
+            let bytes = std::fs::read(path)?;
+            let text = saved::text(&bytes)?;
+            let config: Self = toml::from_str(text).map_err(|error| without_source(&error, text))?;
             config.anchored(&path.parent().context("it is no file")?.canonicalize()?)
         };
         read().with_context(|| path.display().to_string())
@@ -269,10 +271,10 @@ impl Config {
 
 /// The parser would quote the line, which may hold a secret that was put there by mistake.
 fn without_source(error: &toml::de::Error, text: &str) -> anyhow::Error {
-    let line =
-        text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count()
-            + 1;
-    anyhow::anyhow!("line {line}: {}", error.message())
+    let line = saved::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
+    let hint =
+        text.lines().nth(line - 1).filter(|_| text.parse::<toml::Table>().is_err()).and_then(saved::hint);
+    anyhow::anyhow!("line {line}: {}{}", error.message(), hint.unwrap_or_default())
 }
 
 /// An empty variable counts as unset.
@@ -280,11 +282,18 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+/// Rather than a secret that was put in a name's place.
+pub fn is_variable_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}
+
 /// The secret in the variable `name`, which the configuration's `key` gave.
 pub fn secret(key: &str, name: &str) -> Result<Secret> {
     let Some(secret) = variable(name).map(|value| Secret::new(&value)) else {
-        let is_name = name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-        ensure!(is_name, "{key} must name a variable that is set, and not hold the secret itself");
+        ensure!(
+            is_variable_name(name),
+            "{key} must name a variable that is set, and not hold the secret itself"
+        );
         bail!("{name} is not set, and {key} names it");
     };
     ensure!(

@@ -27,8 +27,8 @@ impl Drop for Claim {
     }
 }
 
-/// Makes the folder private, and locks it.
-pub fn claim(dir: &Path) -> Result<Claim> {
+/// Makes the folder, private and unseen by git.
+pub fn prepare(dir: &Path) -> Result<()> {
     std::fs::create_dir_all(dir).with_context(|| format!("cannot make data_dir {}", dir.display()))?;
     ensure!(
         !dir.join(".git").exists(),
@@ -39,9 +39,17 @@ pub fn claim(dir: &Path) -> Result<Claim> {
     if !dir.join(".gitignore").exists() {
         std::fs::write(dir.join(".gitignore"), "*\n")?;
     }
+    Ok(())
+}
+
+/// Prepares the folder, and locks it.
+pub fn claim(dir: &Path) -> Result<Claim> {
+    prepare(dir)?;
     let lock = File::create(dir.join(LOCK))?;
     match lock.try_lock() {
-        Err(std::fs::TryLockError::WouldBlock) => bail!("another Tomte is running on {}", dir.display()),
+        Err(std::fs::TryLockError::WouldBlock) => {
+            bail!("another Tomte is running on {}; stop it, or choose another data_dir", dir.display())
+        }
         locked => locked?,
     }
     std::fs::remove_file(dir.join(ADDRESS)).ok();

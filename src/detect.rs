@@ -2,18 +2,30 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use git::Git;
 
 use crate::config::Repo;
 
 pub async fn repo(dir: &Path) -> Result<Repo> {
+    let repo = checkout(dir).await.context(
+        "there is no tomte.toml here, and this is no git checkout with a commit on a branch; go to your project, or give --config FILE",
+    )?;
+    ensure!(!repo.test.is_empty(), "cannot tell how this project is tested; run `tomte init --test CMD`");
+    Ok(repo)
+}
+
+/// `npm ci` refuses a lock file that is behind its manifest.
+pub fn relock(setup: Option<&str>) -> Option<String> {
+    (setup == Some("npm ci")).then(|| "npm install --package-lock-only".to_owned())
+}
+
+/// Its `test` is empty if the files do not tell.
+pub async fn checkout(dir: &Path) -> Option<Repo> {
     let git = Git::at(dir);
-    let branch = git.default_branch().await;
-    let branch = branch
-        .context("there is no tomte.toml here, and this is no git checkout with a commit on a branch")?;
+    let branch = git.default_branch().await?;
     let commit = format!("refs/heads/{branch}");
-    let files = git.run(&["ls-tree", "-r", "--name-only", &commit]).await?;
+    let files = git.run(&["ls-tree", "-r", "--name-only", &commit]).await.ok()?;
     let read = async |file: &str| {
         git.run(&["cat-file", "blob", &format!("{commit}:{file}")]).await.unwrap_or_default()
     };
@@ -26,18 +38,17 @@ pub async fn repo(dir: &Path) -> Result<Repo> {
             .await
             .is_ok(),
     };
-    let (setup, test) = project.commands().context(
-        "cannot tell how this project is tested; write a tomte.toml with [[repos]] name, url and test",
-    )?;
+    let (setup, test) = project.commands().unwrap_or_default();
     let folder = dir
         .file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "-");
-    Ok(Repo {
+    Some(Repo {
         name: folder,
         url: dir.to_string_lossy().into_owned(),
         branch: Some(branch),
+        relock: relock(setup.as_deref()),
         setup,
         test,
         ..Repo::default()

@@ -6,16 +6,20 @@ mod config;
 mod data_dir;
 mod demo;
 mod detect;
+mod doctor;
 mod eval;
+mod init;
 mod logs;
 mod repo;
+mod saved;
 mod service;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::client::Client;
@@ -24,15 +28,17 @@ use crate::config::Config;
 
 /// `prove` gives 2 a meaning of its own, so a usage error cannot have it.
 const USAGE_ERROR: u8 = 64;
+const FIRST_STEPS: &str =
+    "New here? Watch `tomte demo`. Then, in your project: `tomte init`, `tomte doctor`, `tomte run`.";
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, after_help = FIRST_STEPS)]
 struct Cli {
     /// The configuration [default: tomte.toml in this folder]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     config: Option<PathBuf>,
     /// Print JSON, one object a line
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
     command: Command,
@@ -42,6 +48,10 @@ struct Cli {
 enum Command {
     /// Watch the main job on a sample project
     Demo(demo::Args),
+    /// Write tomte.toml and the policies for the checkout that you are in
+    Init(init::Args),
+    /// Try every part for real, and say what to do about each failure
+    Doctor,
     /// Run the service; with no configuration, for the git checkout that you are in
     Run,
     /// Print a link that signs a browser in to the dashboard, once
@@ -50,8 +60,24 @@ enum Command {
         #[arg(long)]
         read_token: bool,
     },
+    /// Show each connector's health and last event
+    ///
+    /// Exits 1 if one is failing, an alert is open, or a policy's file is broken.
+    Status,
     /// Say something to the running service
     Say(say::Args),
+    /// List tasks
+    Tasks,
+    /// Look at one task, follow it, steer it or approve its change
+    #[command(subcommand)]
+    Task(task::Command),
+    /// List what waits for an approver, or decide it
+    Approvals {
+        #[command(subcommand)]
+        command: Option<authority::Approvals>,
+    },
+    /// List bugs that were reproduced but not fixed
+    Findings,
     /// List what Tomte heard, each with its verdict
     Events,
     /// Explain what became of an event, or make an example of a wrong verdict
@@ -61,40 +87,28 @@ enum Command {
         #[command(subcommand)]
         command: Option<policies::Command>,
     },
-    /// Show each connector's health and last event; fails if one is failing, or a policy's file is broken
-    Status,
-    /// List bugs that were reproduced but not fixed
-    Findings,
-    /// Show what the models used and cost, and what is left of today's limits
-    Spending(spending::Args),
-    /// List tasks
-    Tasks,
-    /// Look at one task, stop it or approve its change
-    #[command(subcommand)]
-    Task(task::Command),
-    /// List what waits for an approver, or decide it
-    Approvals {
-        #[command(subcommand)]
-        command: Option<authority::Approvals>,
-    },
     /// List people and their accounts, or pair one
     People {
         #[command(subcommand)]
         command: Option<authority::People>,
     },
+    /// Show what the models used and cost, and what is left of today's limits
+    Spending(spending::Args),
     /// Halt all work and speech; messages are still stored
     Pause,
     /// Go on after a pause
     Resume,
-    /// Try the watchdog's checks on recorded runs
-    #[command(subcommand)]
-    Watchdog(watchdog::Command),
-    /// Replay a repository's past bug fixes: share proved, share right, time and cost
-    Eval(eval::Args),
     /// Check a test and a fix, with no model and no configuration
     ///
     /// Exits 0 if proved, 1 if refused, and 2 if the sandbox or the unpatched suite cannot run.
     Prove(prove::Args),
+    /// Replay a repository's past bug fixes: share proved, share right, time and cost
+    Eval(eval::Args),
+    /// Try the watchdog's checks on recorded runs
+    #[command(subcommand)]
+    Watchdog(watchdog::Command),
+    /// Print the script that completes these commands in your shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[tokio::main]
@@ -128,12 +142,20 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn dispatch(Cli { config, json, command }: Cli) -> Result<ExitCode> {
-    let config = async || Config::find(config.as_deref()).await;
+async fn dispatch(Cli { config: named, json, command }: Cli) -> Result<ExitCode> {
+    let config = async || Config::find(named.as_deref()).await;
     let client = async || Client::of(&config().await?);
     match command {
         Command::Prove(args) => return Ok(prove::run(&args, json).await),
         Command::Demo(args) => demo::run(&args, config).await?,
+        Command::Init(args) => init::run(args, named.as_deref()).await?,
+        Command::Doctor => doctor::run(config, json).await?,
+        Command::Completions { shell } => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tomte", &mut script);
+            commands::print(String::from_utf8(script)?.trim_end())?
+        }
         Command::Run => run::run(config().await?).await?,
         Command::Dashboard { read_token: true } => commands::print(client().await?.read_token().expose())?,
         Command::Dashboard { .. } => commands::print(client().await?.sign_in_link().await?)?,

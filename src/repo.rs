@@ -82,6 +82,11 @@ impl Repo {
         })
     }
 
+    /// As the connectors know it.
+    pub fn origin(&self) -> connectors::Origin {
+        connectors::Origin { name: self.name.clone(), url: self.url.clone(), branch: self.branch.clone() }
+    }
+
     /// As the router and the workers know it.
     pub fn described(&self) -> protocol::Repo {
         let suites =

@@ -3,6 +3,7 @@
 mod complete;
 mod connector;
 mod download;
+mod examine;
 pub mod feishu;
 mod files;
 mod gather;
@@ -34,6 +35,7 @@ use protocol::{Budget, FetchPull, LookUpPull, Source, Time};
 use store::Store;
 
 pub use connector::{Routes, Secrets};
+pub use examine::{Check, CheckState, Examiner};
 pub use repos::Origin;
 pub use web::{LARGEST_POSTED, posted_event};
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{print, print_json, text};
 use crate::client::Client;
+use crate::terminal::pad;
 
 #[derive(clap::Subcommand)]
 pub enum Approvals {
@@ -33,7 +34,12 @@ pub async fn approvals(client: &Client, command: Option<Approvals>, json: bool) 
 
 pub async fn people(client: &Client, command: Option<People>, json: bool) -> Result<()> {
     let line = |Person { name, approver, accounts }| {
-        format!("{name:<16}  {:<8}  {}", if approver { "approver" } else { "member" }, accounts.join(", "))
+        format!(
+            "{}  {:<8}  {}",
+            pad(&name, 16),
+            if approver { "approver" } else { "member" },
+            accounts.join(", ")
+        )
     };
     match command {
         Some(People::Pair { code, name }) => {

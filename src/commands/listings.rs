@@ -4,15 +4,16 @@ use serde_json::Value;
 
 use super::{print, print_json, text};
 use crate::client::Client;
+use crate::terminal::{cell, pad};
 
 pub async fn events(client: &Client, json: bool) -> Result<()> {
     let row = |[id, at, thread, author, verdict, text]: [&str; 6]| {
         format!(
-            "{:<24}  {:<16}  {:<20}  {:<12}  {verdict:<11}  {}",
-            one_line(id, 500),
+            "{}  {:<16}  {}  {}  {verdict:<11}  {}",
+            pad(&one_line(id, 500), 24),
             minute(at),
-            one_line(thread, 20),
-            one_line(author, 12),
+            cell(thread, 20),
+            cell(author, 12),
             one_line(text, 60)
         )
     };
@@ -32,12 +33,7 @@ pub async fn events(client: &Client, json: bool) -> Result<()> {
 
 pub async fn tasks(client: &Client, json: bool) -> Result<()> {
     let row = |[id, at, state, title, result]: [&str; 5]| {
-        format!(
-            "{id:<10}  {:<16}  {state:<8}  {:<50}  {}",
-            minute(at),
-            one_line(title, 50),
-            one_line(result, 80)
-        )
+        format!("{id:<10}  {:<16}  {state:<8}  {}  {}", minute(at), cell(title, 50), one_line(result, 80))
     };
     table(client, "tasks", json, row(["ID", "STARTED (UTC)", "STATE", "TITLE", "RESULT"]), |task| {
         let result = task["result"].as_str().unwrap_or(text(&task["reason"]));
@@ -79,7 +75,7 @@ pub async fn status(client: &Client, json: bool) -> Result<()> {
 
 pub async fn findings(client: &Client, json: bool) -> Result<()> {
     let row = |[task, test, diagnosis]: [&str; 3]| {
-        format!("{task:<10}  {:<50}  {}", one_line(test, 50), one_line(diagnosis, 80))
+        format!("{task:<10}  {}  {}", cell(test, 50), one_line(diagnosis, 80))
     };
     table(client, "findings", json, row(["TASK", "FAILING TEST", "DIAGNOSIS"]), |finding| {
         row([&finding["task"], &finding["reproductions"][0]["test"], &finding["diagnosis"]].map(text))

@@ -2,7 +2,7 @@
 
 pub mod authority;
 pub mod listings;
-mod offline;
+pub mod offline;
 pub mod pause;
 pub mod policies;
 pub mod prove;
@@ -17,6 +17,8 @@ pub mod why;
 use std::io::Write;
 
 use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 /// Prints a line with nothing in it that a terminal would obey, and fails if nobody reads.
 pub fn print(line: impl std::fmt::Display) -> anyhow::Result<()> {
@@ -33,4 +35,17 @@ pub fn print_json(value: &Value) -> anyhow::Result<()> {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// For commands that must clean up after Ctrl-C.
+pub fn on_signal() -> anyhow::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
 }

@@ -17,12 +17,16 @@ pub fn has_record(config: &Config) -> bool {
     config.data_dir.exists() || config.database_url.is_some() || config.database_url_env.is_some()
 }
 
+pub async fn record_or_new(config: &Config) -> Result<Store> {
+    if !has_record(config) {
+        data_dir::prepare(&config.data_dir)?;
+    }
+    open_store(config).await
+}
+
 /// For what calls the model, which is always metered.
 pub async fn metered(config: &Config) -> Result<llm::Llm> {
     let filter = config.models_of(llm::Role::Filter)?;
-    if !has_record(config) {
-        data_dir::claim(&config.data_dir)?;
-    }
     let models = |role| Ok(if role == llm::Role::Filter { filter.clone() } else { Vec::new() });
-    llm::Llm::new(open_store(config).await?, config.limits.daily(), models)
+    llm::Llm::new(record_or_new(config).await?, config.limits.daily(), models)
 }

@@ -12,6 +12,7 @@ use super::listings::minute;
 use super::{offline, print, print_json, replay, spending, text};
 use crate::client::{Client, NotRunning};
 use crate::config::Config;
+use crate::terminal::pad;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -66,7 +67,7 @@ async fn show(config: &Config, json: bool) -> Result<()> {
         return rows.iter().try_for_each(print_json);
     }
     let line = |[name, mode, version, fault]: [&str; 4]| {
-        print(format!("{name:<20}  {mode:<7}  {version:<12}  {}", one_line(fault, 500)).trim_end())
+        print(format!("{}  {mode:<7}  {version:<12}  {}", pad(name, 20), one_line(fault, 500)).trim_end())
     };
     line(["POLICY", "MODE", "VERSION", "FAULT"])?;
     rows.iter().try_for_each(|row| line(["name", "mode", "version", "fault"].map(|field| text(&row[field]))))

@@ -52,7 +52,9 @@ impl Bench for InProcess {
 }
 
 pub async fn run(args: &Args, json: bool) -> ExitCode {
-    let (code, verdict, detail, proof) = match in_scratch_folder(args).await {
+    let doing = || "proving: running the suite before and after the fix".to_owned();
+    let proved = crate::terminal::with_progress(doing, in_scratch_folder(args));
+    let (code, verdict, detail, proof) = match proved.await {
         Ok(proof) => (0, "proved", format!("\n{proof}"), Some(proof)),
         Err(Error::Refused(why)) => (1, "refused", format!(" {why}"), None),
         Err(Error::Unrunnable(why) | Error::Unavailable(why)) => (2, "cannot run", format!(" {why}"), None),

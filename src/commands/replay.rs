@@ -16,6 +16,7 @@ use serde_json::json;
 use super::policies::{cost, on_disk, repos};
 use super::{offline, print, print_json};
 use crate::config::Config;
+use crate::{saved, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +42,10 @@ pub async fn run(config: &Config, args: Args, json: bool) -> Result<()> {
         None => stored(config, args.since).await?,
     };
     let llm = offline::metered(config).await?;
-    let replay = replay::run(&llm, &policies, &repos(config), config.listening.window, events).await;
+    let (repos, count) = (repos(config), events.len());
+    let doing = || format!("judging {count} events: {} model calls so far", llm.tally().spent.calls);
+    let replay = replay::run(&llm, &policies, &repos, config.listening.window, events);
+    let replay = terminal::with_progress(doing, replay).await;
     let cost = cost(&llm);
     let replay = replay.with_context(|| format!("the replay stopped after {cost}"))?;
     let summary = summary(&replay, &cost, args.file.is_none());
@@ -75,7 +79,8 @@ fn read(path: &Path) -> Result<Vec<Heard>> {
         } else if line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii().is_empty() {
             continue;
         }
-        let mut event = connectors::posted_event(&line).with_context(|| format!("line {number}"))?;
+        let mut event =
+            saved::json_line(&line, connectors::posted_event).with_context(|| format!("line {number}"))?;
         event.text = protocol::secrets::mask(&event.text).into_owned();
         if keys.insert(event.key()) {
             events.push(Heard { seq: number, event, ..Heard::default() });

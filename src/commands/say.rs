@@ -33,8 +33,7 @@ pub async fn run(client: &Client, args: Args, json: bool) -> Result<()> {
     let message =
         if args.text == ["-"] { std::io::read_to_string(std::io::stdin())? } else { args.text.join(" ") };
     anyhow::ensure!(!message.trim().is_empty(), "the message is empty");
-    let author =
-        args.author.or_else(|| crate::config::variable("USER")).unwrap_or_else(|| "operator".to_owned());
+    let author = args.author.unwrap_or_else(usual_author);
     let event = json!({"thread": args.thread, "author": author, "text": message, "addressed": !args.overheard, "reply_to": args.reply_to});
     let accepted = client.post(&["events"], &[], Some(&event)).await?;
     if json {
@@ -47,6 +46,10 @@ pub async fn run(client: &Client, args: Args, json: bool) -> Result<()> {
         follow(client, &args.thread, &accepted, json).await?;
     }
     Ok(())
+}
+
+pub fn usual_author() -> String {
+    crate::config::variable("USER").unwrap_or_else(|| "operator".to_owned())
 }
 
 async fn follow(client: &Client, thread: &str, accepted: &Value, json: bool) -> Result<()> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{offline, print, print_json, text};
 use crate::client::{Client, NotRunning};
 use crate::config::Config;
+use crate::terminal::pad;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +46,10 @@ fn money(amount: &Value) -> Option<String> {
 fn show(report: &Value) -> Result<()> {
     let rows = |field: &str| report[field].as_array().into_iter().flatten();
     let line = |name: &str, [calls, input, cached, output]: [String; 4], cost: &str| {
-        print(format!("{:<28} {calls:>7} {input:>12} {cached:>12} {output:>11}  {cost}", one_line(name, 60)))
+        print(format!(
+            "{} {calls:>7} {input:>12} {cached:>12} {output:>11}  {cost}",
+            pad(&one_line(name, 60), 28)
+        ))
     };
     let counts = ["calls", "input", "cached", "output"];
     let total =
@@ -60,7 +64,7 @@ fn show(report: &Value) -> Result<()> {
         print("")?;
     }
     let line = |name: &str, [limit, used, left]: [String; 3], setting: &str| {
-        print(format!("{name:<28} {limit:>12} {used:>12} {left:>12}  {setting}"))
+        print(format!("{} {limit:>12} {used:>12} {left:>12}  {setting}", pad(name, 28)))
     };
     let amounts = ["limit", "used", "left"];
     line("TODAY (UTC)", amounts.map(str::to_uppercase), "SETTING")?;

@@ -1,4 +1,5 @@
 use std::io::{IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use protocol::text::{clip, one_line};
@@ -15,7 +16,12 @@ pub enum Command {
     /// The file that it delivered; save it with `> FILE`
     Report { id: String },
     /// Every step that it took
-    Logs { id: String },
+    Logs {
+        id: String,
+        /// Go on printing steps until the task ends
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// End it, and withdraw a change that is not published yet
     Stop { id: String },
     /// Tell it something, from its next step on
@@ -62,13 +68,7 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
                 Ok(std::io::stdout().write_all(text(&report["text"]).as_bytes())?)
             }
         }
-        Command::Logs { id } => {
-            let steps = client.all(&["tasks", &id, "steps"], &[]).await?;
-            steps
-                .iter()
-                .enumerate()
-                .try_for_each(|(number, step)| if json { print_json(step) } else { log(number, step) })
-        }
+        Command::Logs { id, follow } => logs(client, &id, follow, json).await,
         Command::Stop { id } => {
             client.post(&["tasks", &id, "stop"], &[], None).await.and_then(|_| print("Stopped."))
         }
@@ -87,6 +87,30 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
             .post(&["tasks", &id, "approve"], tree.as_deref().map(|tree| ("tree", tree)).as_slice(), None)
             .await
             .and_then(|_| print("Approved.")),
+    }
+}
+
+async fn logs(client: &Client, id: &str, follow: bool, json: bool) -> Result<()> {
+    let (mut shown, mut last_state) = (0, String::new());
+    loop {
+        // Read before the steps, so that an ended task has none to come.
+        let task = client.get(&["tasks", id]).await?;
+        for step in client.all(&["tasks", id, "steps"], &[]).await?.iter().skip(shown) {
+            if json { print_json(step) } else { log(shown, step) }?;
+            shown += 1;
+        }
+        if !follow {
+            return Ok(());
+        }
+        let state = text(&task["state"]);
+        if state != last_state && !["queued", "running"].contains(&state) {
+            eprintln!("Task {id}: {}", listings::state(&task));
+        }
+        if state == "ended" {
+            return Ok(());
+        }
+        last_state = state.to_owned();
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }
 

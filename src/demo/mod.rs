@@ -27,7 +27,7 @@ pub struct Args {
     /// Use your model instead of recorded answers
     #[arg(long)]
     live: bool,
-    /// Exit when the story ends
+    /// Exit when the story ends, instead of showing it on the dashboard
     #[arg(long)]
     exit: bool,
 }
@@ -56,23 +56,25 @@ pub async fn run(args: &Args, users_config: impl AsyncFn() -> Result<Config>) ->
         policies::built_in()?.into_iter().map(|policy| Policy { mode: Mode::Act, ..policy }).collect();
     let mut service = Service::start(&config.anchored(dir.path())?, policies::Current::new(acting)).await?;
     let client = Client::new(service.address, service.token.clone())?;
-    let tell = async {
-        story::tell(&client, args.live).await?;
-        if !args.exit {
-            print(format!(
-                "\nStill running until Ctrl-C. Look around: cd {}; tomte events; tomte tasks",
-                dir.path().display()
-            ))?;
-            std::future::pending::<()>().await;
-        }
-        Ok(())
+    let told = tokio::select! {
+        told = story::tell(&client, args.live) => told.map(|()| true),
+        ended = service.interrupted() => ended.map(|()| false),
     };
-    let ended = tokio::select! {
-        told = tell => told,
-        ended = service.interrupted() => ended,
+    let ended = match told {
+        Ok(true) if !args.exit => show_dashboard(&mut service, dir.path()).await,
+        told => told.map(drop),
     };
     service.stop().await;
     ended
+}
+
+async fn show_dashboard(service: &mut Service, dir: &Path) -> Result<()> {
+    let link = service.sign_in_link().await?;
+    print(format!("\nThe whole story is on the dashboard, until Ctrl-C:\n  {link}"))?;
+    print(format!("The link works once. For another: cd {}; tomte dashboard", dir.display()))?;
+    print("For your own project: tomte init")?;
+    crate::terminal::open_browser(&link);
+    service.interrupted().await
 }
 
 async fn make_shop(dir: &Path) -> Result<()> {

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::attempt::Arena;
@@ -21,7 +20,7 @@ use self::cases::Case;
 use self::history::History;
 use self::models::Model;
 use self::score::{Attempt, Verdict};
-use crate::commands::{print, print_json};
+use crate::commands::{on_signal, print, print_json};
 use crate::config::{Config, Repo};
 use crate::detect;
 
@@ -139,16 +138,4 @@ async fn choose_repo(config: &Config, name: Option<&str>) -> Result<Repo> {
         None if repos.is_empty() => bail!("the configuration has no [[repos]]"),
         None => bail!("--repo must be one of: {}", protocol::text::list(&names)),
     }
-}
-
-fn on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signal, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signal.recv().await;
-            stop.cancel();
-        });
-    }
-    Ok(stop)
 }

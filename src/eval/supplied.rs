@@ -30,7 +30,7 @@ pub fn read(path: &Path) -> Result<Vec<Supplied>> {
     let mut cases = Vec::new();
     for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty()) {
         let place = format!("{name}: line {number}");
-        cases.push(Supplied { place: place.clone(), ..parse(line).context(place)? });
+        cases.push(Supplied { place: place.clone(), ..crate::saved::json_line(line, parse).context(place)? });
     }
     ensure!(!cases.is_empty(), "{name} holds no case");
     Ok(cases)

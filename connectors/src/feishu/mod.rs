@@ -3,6 +3,7 @@
 mod api;
 mod card;
 mod content;
+mod examine;
 mod fetch;
 mod frame;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! A GitHub App's credentials. A token lasts an hour, so it is checked at the moment of use.
 
+mod installation;
+
 use std::collections::HashMap;
 use std::time::Duration;
 

@@ -2,6 +2,7 @@
 
 mod authentication;
 mod credential;
+mod examine;
 mod hook;
 mod html;
 mod imap;

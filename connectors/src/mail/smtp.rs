@@ -1,5 +1,7 @@
 //! Hands one mail to the server, step by step, so that a failure says whether it may have arrived.
 
+pub mod trial;
+
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};

@@ -47,6 +47,8 @@ pub struct Tenant {
     pub calls: Vec<(String, Time)>,
     /// Every call with a token gets this code.
     pub refusal: Option<i64>,
+    /// Each with whether an administrator has approved it.
+    pub scopes: Vec<(&'static str, bool)>,
     /// Pings go unanswered.
     pub mute: bool,
     /// How many connections have been opened.

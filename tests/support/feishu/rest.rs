@@ -18,6 +18,7 @@ pub fn routes(tenant: Shared) -> Router {
         json!({"code": 0, "data": {"items": [{"chat_id": TEAM}, {"chat_id": GUESTS}], "has_more": false}});
     Router::new()
         .route("/open-apis/bot/v3/info", get(Json(json!({"code": 0, "bot": {"open_id": BOT}}))))
+        .route("/open-apis/application/v6/scopes", get(scopes))
         .route("/open-apis/im/v1/chats", get(Json(chats)))
         .route("/open-apis/im/v1/files", post(upload))
         .route("/open-apis/im/v1/messages", get(list).post(create))
@@ -72,6 +73,11 @@ async fn token(State(tenant): State<Shared>, body: String) -> Json<Value> {
     let token = format!("t-{}", protocol::random_hex(8));
     tenant.lock().unwrap().tokens.push(token.clone());
     Json(json!({"code": 0, "msg": "ok", "tenant_access_token": token, "expire": 7200}))
+}
+
+async fn scopes(State(tenant): State<Shared>) -> Response {
+    let row = |&(name, granted): &(&str, bool)| json!({"scope_name": name, "scope_type": "tenant", "grant_status": if granted { 1 } else { 2 }});
+    data(json!({"scopes": tenant.lock().unwrap().scopes.iter().map(row).collect::<Vec<_>>()}))
 }
 
 /// A chat lists a topic's root, but not its replies.

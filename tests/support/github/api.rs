@@ -98,10 +98,15 @@ impl Host {
         if let Some(app) = self.app.as_mut().filter(|app| app.signed(token)) {
             return match (method, path) {
                 ("GET", ["app"]) => reply(200, json!({"slug": "acme-bot"})),
-                ("GET", ["repos", "acme", "calc", "installation"]) => reply(200, json!({"id": 7})),
+                ("GET", ["repos", "acme", "calc", "installation"]) => {
+                    reply(200, json!({"id": 7, "permissions": app.permissions}))
+                }
                 ("POST", ["app", "installations", "7", "access_tokens"]) => reply(201, app.grant()),
                 _ => refusal(404),
             };
+        }
+        if let ("POST", ["app-manifests", code, "conversions"]) = (method, path) {
+            return self.conversions.remove(*code).map_or_else(|| refusal(404), |app| reply(201, app));
         }
         let known = self.app.as_ref().map_or(token == TOKEN, |app| app.granted(token));
         match (method, path) {
@@ -126,7 +131,11 @@ impl Host {
             Reply { body: json!({"total_count": count, name: page.body}), ..page }
         };
         match path {
-            [] => reply(200, self.repository()),
+            [] => {
+                let mut repository = self.repository();
+                repository["permissions"] = json!({"admin": false, "pull": true, "push": !self.read_only});
+                reply(200, repository)
+            }
             ["collaborators", login, "permission"] => {
                 reply(200, json!({"permission": if *login == "maintainer" { "write" } else { "read" }}))
             }

@@ -21,6 +21,8 @@ pub const ID: u64 = 4242;
 pub struct App {
     /// Each with its expiry. A test revokes them by clearing this.
     pub tokens: Vec<(String, Timestamp)>,
+    /// Of its installation.
+    pub permissions: Value,
     tokens_last: Duration,
     public_key: Vec<u8>,
 }
@@ -32,7 +34,7 @@ impl App {
         let pem = stdout(command("node").args(["-p", script]).output().unwrap());
         let key = PrivatePkcs1KeyDer::from_pem_slice(pem.as_bytes()).unwrap();
         let public_key = RsaKeyPair::from_der(key.secret_pkcs1_der()).unwrap().public().as_ref().to_vec();
-        (Self { tokens: Vec::new(), tokens_last, public_key }, pem)
+        (Self { tokens: Vec::new(), permissions: json!({}), tokens_last, public_key }, pem)
     }
 
     pub(super) fn signed(&self, jwt: &str) -> bool {

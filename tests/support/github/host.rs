@@ -44,6 +44,10 @@ pub struct Host {
     pub app: Option<App>,
     /// As on a plan without drafts in private repositories.
     pub no_drafts: bool,
+    /// The token's account may not push.
+    pub read_only: bool,
+    /// New Apps, by the code that gives each away once.
+    pub(super) conversions: HashMap<String, Value>,
     pub(super) runs: Vec<Value>,
     pub(super) checks: Vec<Value>,
     pub(super) files: HashMap<String, Vec<u8>>,

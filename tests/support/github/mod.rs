@@ -76,6 +76,18 @@ impl GitHub {
         self.state().app = Some(app);
     }
 
+    /// `maintainer` confirms a manifest in the browser, and installs the App. Returns the code.
+    pub fn register_app(&self, manifest: &Value) -> String {
+        let ((mut app, pem), code) = (App::new(Duration::from_secs(3600)), protocol::random_hex(20));
+        app.permissions = manifest["default_permissions"].clone();
+        let html_url = format!("{}/apps/acme-bot", self.plain_url);
+        let made = json!({"id": app::ID, "pem": pem, "html_url": html_url, "owner": user("maintainer")});
+        let mut host = self.state();
+        host.app = Some(app);
+        host.conversions.insert(code.clone(), made);
+        code
+    }
+
     pub fn suffer(&self, mishaps: &[Mishap]) {
         self.state().mishaps = mishaps.to_vec();
     }
