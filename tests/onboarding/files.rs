@@ -33,7 +33,7 @@ async fn each_file_reads_the_same_from_windows_or_names_the_cause_and_the_line()
         save(name, format!("\u{feff}{}", text.replace('\n', "\r\n\r\n")).as_bytes());
         assert_eq!(tomte.cli(args).await, plain, "{name}");
         save(name, &utf16(text));
-        let error = tomte.cli_failing(args).await;
+        let error = tomte.refusal_of(args).await;
         assert!(error.contains(&format!("{name}: line 1: it is not UTF-8")), "{error}");
         save(name, text.as_bytes());
     }
@@ -53,7 +53,7 @@ async fn each_file_reads_the_same_from_windows_or_names_the_cause_and_the_line()
         ("tomte.toml", b"\n\n# \xc5\xe4\xd6\xc3".into(), replay, "line 3: it is not UTF-8"),
     ] {
         save(name, &bytes);
-        let error = tomte.cli_failing(&args).await;
+        let error = tomte.refusal_of(&args).await;
         assert!(error.contains(name) && error.contains(cause), "{error}");
     }
 }

@@ -35,7 +35,7 @@ async fn init_doctor_and_run_lead_from_a_checkout_to_observing_it() {
     assert!(tomte.cli(&["init"]).await.contains("Next:\n  1. tomte doctor"));
     let file = tomte.file("tomte.toml");
     assert!(!file.contains("hunter2") && file.lines().count() < 25, "{file}");
-    assert!(tomte.cli_failing(&["init", "--test", "true"]).await.contains("nothing was changed"));
+    assert!(tomte.refusal_of(&["init", "--test", "true"]).await.contains("nothing was changed"));
     assert_eq!(tomte.file("tomte.toml"), file);
 
     will_pass_doctor(&model);
@@ -100,7 +100,7 @@ async fn what_it_cannot_find_it_asks_on_a_terminal_and_elsewhere_names_the_flag(
         (init(&["--test", "make", "--api-key-env", "sk-hunter2"]), "not the key itself"),
         (init(&["--test", "make", "--github-app"]), "needs a git remote on GitHub"),
     ] {
-        let error = tomte.cli_failing(&args).await;
+        let error = tomte.refusal_of(&args).await;
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
         assert_eq!(repo.git(&["status", "--short", "--ignored"]), "");
     }
