@@ -35,7 +35,17 @@ pub fn json_line<T>(line: &[u8], parse: impl Fn(&[u8]) -> Result<T>) -> Result<T
             Err(cut) if cut.error_len().is_none() => return Err(error),
             Err(_) => bail!(NOT_UTF8),
         };
-        let hint = hint(text).filter(|_| serde_json::from_str::<IgnoredAny>(text).is_err());
-        bail!("{error:#}{}", hint.unwrap_or_default())
+        if serde_json::from_str::<IgnoredAny>(text).is_ok() {
+            return Err(error);
+        }
+        bail!("{error:#}{}", shape_hint(text.trim()).or_else(|| hint(text)).unwrap_or_default())
     })
+}
+
+fn shape_hint(line: &str) -> Option<String> {
+    if line.contains('\r') {
+        return Some(" (lines end in CR alone; save them with LF or CRLF)".to_owned());
+    }
+    (!line.starts_with('{'))
+        .then(|| " (each line must be one JSON object, with no list, fence or comment)".to_owned())
 }

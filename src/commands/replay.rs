@@ -87,6 +87,7 @@ fn read(path: &Path) -> Result<Vec<Heard>> {
         }
         ensure!(events.len() <= MOST_EVENTS, "line {number}: a replay takes at most {MOST_EVENTS} events");
     }
+    ensure!(!events.is_empty(), "it holds no events");
     Ok(events)
 }
 

@@ -19,7 +19,7 @@ use crate::commands::policies::on_disk;
 use crate::commands::{offline, on_signal, print, print_json};
 use crate::config::{Config, Repo, secret};
 use crate::service::open_bus;
-use crate::{detect, terminal};
+use crate::{data_dir, detect, terminal};
 
 const LATELY: Duration = Duration::from_secs(7 * 86_400);
 const MOST_EVENTS: i64 = 5000;
@@ -33,6 +33,8 @@ struct Report {
 pub async fn run(config: impl AsyncFn() -> Result<Config>, json: bool) -> Result<()> {
     let (mut report, stop) = (Report { json, states: Vec::new() }, on_signal()?);
     let scratch = tempfile::Builder::new().prefix("tomte-doctor-").tempdir()?;
+    // It will hold the repositories, which other users of the machine must not read.
+    data_dir::prepare(scratch.path())?;
     let ended = stop.run_until_cancelled(examine(config().await, scratch.path(), &mut report)).await;
     runner::remove(&scratch.keep()).await;
     ended.context("interrupted")??;

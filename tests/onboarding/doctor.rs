@@ -1,4 +1,6 @@
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
 use super::will_pass_doctor;
 use crate::main_job::setting;
@@ -126,4 +128,32 @@ async fn a_fallback_is_tried_on_its_own_and_a_terminal_shows_progress() {
     let shown = tomte.on_terminal("doctor", "").await;
     assert!(shown.contains("trying model a ("), "{shown}");
     assert_eq!([shown.matches("calls a tool").count(), shown.matches("answers in JSON").count()], [2, 2]);
+}
+
+#[tokio::test]
+async fn a_mailbox_is_opened_read_only_and_no_mail_is_fetched() {
+    let (model, listener) = (Model::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (mut tomte, port) = (Tomte::new(&model.url), listener.local_addr().unwrap().port());
+    tomte.env("MAIL_PASSWORD", "secret").set(&format!(
+        "mail = {{ address = 'a@example.com', imap = {{ host = '127.0.0.1', port = {port}, tls = 'none', password_env = 'MAIL_PASSWORD' }} }}"
+    ));
+    let server = tokio::spawn(async move {
+        let (heard, mut speak) = listener.accept().await.unwrap().0.into_split();
+        let (mut lines, mut verbs) = (BufReader::new(heard).lines(), Vec::new());
+        speak.write_all(b"* OK ready\r\n").await.unwrap();
+        while let Ok(Some(line)) = lines.next_line().await {
+            let words: Vec<_> = line.split(' ').collect();
+            let data = match words[1] {
+                "CAPABILITY" => "* CAPABILITY IMAP4rev1\r\n",
+                "EXAMINE" => "* 3 EXISTS\r\n* OK [UIDVALIDITY 1] ok\r\n",
+                _ => "",
+            };
+            speak.write_all(format!("{data}{} OK done\r\n", words[0]).as_bytes()).await.unwrap();
+            verbs.push(words[1].to_owned());
+        }
+        verbs
+    });
+    will_pass_doctor(&model);
+    tomte.doctor().await.has("ok", "mail imap", "INBOX opens, and holds 3 messages");
+    assert_eq!(server.await.unwrap(), ["LOGIN", "CAPABILITY", "EXAMINE", "NOOP"]);
 }

@@ -49,6 +49,9 @@ async fn each_file_reads_the_same_from_windows_or_names_the_cause_and_the_line()
             "line 2: key must be a string at column 2 (the line has curly quotes",
         ),
         ("events.jsonl", "{\"thread\"：\"a\"}".into(), replay, "full-width punctuation"),
+        ("events.jsonl", format!("[\n{EVENTS}]").into(), replay, "each line must be one JSON object"),
+        ("events.jsonl", EVENTS.repeat(2).replace('\n', "\r").into(), replay, "CR alone"),
+        ("events.jsonl", "\r\n".into(), replay, "it holds no events"),
         ("tomte.toml", "\npolicies_dir = “策略”".into(), replay, "curly quotes"),
         ("tomte.toml", b"\n\n# \xc5\xe4\xd6\xc3".into(), replay, "line 3: it is not UTF-8"),
     ] {
