@@ -5,7 +5,7 @@ WEB := .peers/web/node_modules
 
 demo:
 	scripts/install.sh run
-	cargo run --locked --quiet -- demo --exit
+	cargo run --locked --quiet -- demo $$([ -t 1 ] || echo --exit)
 
 test:
 	scripts/install.sh run test

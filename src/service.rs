@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use axum::serve::ListenerExt;
 use bus::Bus;
-use connectors::{Connectors, Origin};
+use connectors::Connectors;
 use llm::Llm;
 use protocol::Secret;
 use runner::Runner;
@@ -62,11 +62,6 @@ impl Service {
 
         let (shutdown, mut draining, mut others) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
         let limits = &config.limits;
-        let origins = config.repos.iter().map(|repo| Origin {
-            name: repo.name.clone(),
-            url: repo.url.clone(),
-            branch: repo.branch.clone(),
-        });
         let repos: Vec<_> = config.repos.iter().map(Repo::described).collect();
 
         let connectors = Connectors {
@@ -74,7 +69,7 @@ impl Service {
             bus: bus.clone(),
             llm: llm.clone(),
             dir: dir.join("mirrors"),
-            origins: origins.collect(),
+            origins: config.repos.iter().map(Repo::origin).collect(),
             policies: policies.clone(),
             policies_dir: config.policies_dir.clone(),
             attention: config.attention.clone(),
@@ -213,7 +208,7 @@ pub async fn open_store(config: &Config) -> Result<Store> {
     }
 }
 
-async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
+pub async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
     let (bus, server) = match &config.nats_url {
         Some(url) => {
             let token =
@@ -230,7 +225,7 @@ async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
 }
 
 /// With no repository there is no command to run, and so no need for a sandbox.
-async fn open_runner(config: &Config) -> Result<Option<Runner>> {
+pub async fn open_runner(config: &Config) -> Result<Option<Runner>> {
     if config.repos.is_empty() {
         return Ok(None);
     }
