@@ -40,8 +40,14 @@ pub async fn record(State(store): State<Store>, request: Request, next: Next) ->
             Err(earlier) => return again(&action, earlier),
         };
     tx.commit().await?;
-    let (head, body) = next.run(Request::from_parts(head, body.into())).await.into_parts();
-    let body = to_bytes(body, usize::MAX).await.map_err(anyhow::Error::from)?;
+    // In a task of its own, so that a caller who hangs up leaves no action half taken.
+    let taken = tokio::spawn(take(store, seq, Request::from_parts(head, body.into()), next));
+    Ok(taken.await.map_err(anyhow::Error::from)??)
+}
+
+async fn take(store: Store, seq: i64, request: Request, next: Next) -> anyhow::Result<Response> {
+    let (head, body) = next.run(request).await.into_parts();
+    let body = to_bytes(body, usize::MAX).await?;
     let mut tx = store.begin().await?;
     tx.end_action(seq, head.status.as_u16(), &String::from_utf8_lossy(&body)).await?;
     tx.commit().await?;

@@ -8,6 +8,10 @@ use git::Git;
 /// Submodules' files are plain files, which only this index knows.
 const MODULES_INDEX: &str = "GIT_INDEX_FILE=.git/modules.index";
 
+/// So that a setup's own `git submodule update` leaves them alone, and succeeds.
+const NO_UPDATES: &str = r"git config -z -f .gitmodules --name-only --get-regexp '^submodule\..*\.path$' |
+    sed -z 's/path$/update/' | xargs -0 -I{} git config {} none";
+
 /// Notes which supplement a commit has, or that it needs none.
 pub fn record(mirror: &Git, commit: &str, supplement: &str) -> Result<()> {
     let note = tempfile::NamedTempFile::new_in(mirror.dir())?;
@@ -38,8 +42,9 @@ pub async fn around_checkout(mirror: &Git, commit: &str) -> [String; 2] {
              git config filter.lfs.smudge 'bash /etc/lfs smudge'; git config filter.lfs.clean 'bash /etc/lfs clean %f'"
         )
     });
-    let modules =
-        modules(mirror, commit).await.map(|tree| format!("{MODULES_INDEX} git read-tree --reset -u {tree}"));
+    let modules = modules(mirror, commit)
+        .await
+        .map(|tree| format!("{NO_UPDATES}\n{MODULES_INDEX} git read-tree --reset -u {tree}"));
     [lfs, modules].map(Option::unwrap_or_default)
 }
 

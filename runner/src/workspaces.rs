@@ -82,7 +82,7 @@ impl Runner {
         files::write(folder, PATCH, &patch.0)?;
         // Through an index of its own, since a setup may have made some of these changes already.
         let script = format!(
-            "set -e; export GIT_INDEX_FILE={INDEX}; git add --all; before=$(git write-tree); git read-tree --reset -i HEAD
+            "set -e; export GIT_INDEX_FILE={INDEX}; git read-tree HEAD; git add --all; before=$(git write-tree); git read-tree --reset -i HEAD
              git apply --cached --whitespace=nowarn {PATCH}; after=$(git write-tree)
              git read-tree --reset -i $before; git update-index -q --refresh; git read-tree --reset -u $after"
         );

@@ -33,6 +33,21 @@ crate::on_both_databases! {
 }
 
 #[tokio::test]
+async fn no_approver_is_asked_about_code_that_a_mask_would_hide() {
+    let (model, _repo, mut tomte) = setting().await;
+    let hiding = format!(
+        "migrate # -----BEGIN {0}-----\n{1}\nrm -r data\n# -----END {0}-----",
+        "PRIVATE KEY",
+        "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC".repeat(2)
+    );
+    model.then(Role::Worker, [bash(hiding), give_up()]);
+    tomte.set(ASK_FIRST).start().await;
+    tomte.assign("migrate it").await;
+    assert!(model.asked(Role::Worker, 2).await.starts_with("Not run: part of it looks like a credential"));
+    tomte.settle().await;
+}
+
+#[tokio::test]
 async fn a_members_message_ends_the_wait_and_voids_the_approval() {
     let (model, _repo, mut tomte) = setting().await;
     model.then(Role::Worker, [bash("migrate"), give_up()]);

@@ -6,11 +6,12 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, Uri};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
+use tokio::sync::Notify;
 
 use crate::main_job::setting;
 use crate::sandbox::results;
 use crate::support::github::GitHub;
-use crate::support::model::{Role, bash, mend, review, submit};
+use crate::support::model::{Answer, Role, bash, call, give_up, mend, review, submit};
 use crate::support::repo::{Repo, SUITE, write};
 use crate::support::{command, serve};
 
@@ -61,7 +62,10 @@ async fn submodules_and_lfs_files_are_there_for_work_and_proof_and_may_not_chang
     repo.link("private", private.path.to_str().unwrap(), &private);
     lib.commit(&[("file", "later\n")]);
     repo.add_picture();
-    tomte.declare(&format!("submodules_from = ['{}']\nsetup = 'cp lib/file ~/seen'", inner.path.display()));
+    tomte.declare(&format!(
+        "submodules_from = ['{}']\nsetup = 'git submodule update --init --recursive && cp lib/file ~/seen'",
+        inner.path.display()
+    ));
     tomte.set_repo("test", &format!("grep -q inner lib/inner/file && grep -q large 'a b.png' && {SUITE}"));
     let look = bash("cat ~/seen lib/file lib/inner/file private/* *.png; git status --short");
     model.then(Role::Worker, [look]).then(Role::Worker, mend());
@@ -85,6 +89,31 @@ async fn submodules_and_lfs_files_are_there_for_work_and_proof_and_may_not_chang
         repo.git(&["diff", "--name-only", "main", &repo.tomtes_branches()[0]]),
         "calc.py\ntests/test_mean.py"
     );
+}
+
+#[tokio::test]
+async fn a_rebuilt_workspace_keeps_its_submodules() {
+    let (model, repo, mut tomte) = setting().await;
+    let lib = Repo::new(&[("file", "lib\n")]);
+    repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", lib.path.to_str().unwrap(), "lib"]);
+    repo.commit(&[]);
+    let bell = Arc::new(Notify::new());
+    let look = Answer::After(bell.clone(), Box::new(bash("cat new lib/file")));
+    let read = call("read", json!({"path": "new"}));
+    model.then(Role::Worker, [bash("echo new > new"), read, look, give_up()]);
+    tomte.start().await;
+    let id = tomte.assign("work").await;
+    model.asked(Role::Worker, 3).await;
+
+    std::fs::remove_dir_all(tomte.dir.join(".tomte/runner/workspaces").join(id)).unwrap();
+    bell.notify_one();
+
+    let seen = model.asked(Role::Worker, 4).await;
+    assert!(
+        seen.starts_with("[The workspace was made anew") && seen.ends_with("new\nlib\n[exit 0]"),
+        "{seen}"
+    );
+    tomte.settle().await;
 }
 
 /// Each request's host and path, and whether it had a credential.

@@ -18,7 +18,7 @@ crate::on_both_databases! {
 
         let task = tomte.task_in(&id, "ended").await;
         assert_eq!(remedies(&task), ["note", "advice", "restart", "stop"]);
-        assert!(task["reason"].as_str().unwrap().starts_with("the watchdog found it looping: "), "{task}");
+        assert_eq!(task["reason"], "the watchdog found it looping");
         let stuck = "I stopped, because I was not getting anywhere. Nothing new is proved. `tomte task show ID` has the details.";
         assert_eq!(tomte.said("tasks", 1).await, [stuck]);
         let shown = model.requests(Role::Worker).iter().map(Value::to_string).collect::<String>();

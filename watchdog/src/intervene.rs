@@ -29,7 +29,7 @@ impl Watchdog {
             evidence = format!("{evidence} {}", one_line(&reason, 400));
             remedy = if drifting { remedy } else { Remedy::Nothing };
         }
-        let why = format!("the watchdog found it {}: {evidence}", case.trouble);
+        let why = format!("the watchdog found it {}", case.trouble);
         let nudge = format!("You seem to be {}: {evidence}", case.trouble);
         let note = |text, steps| Some(Directive::Note(Note { author: None, text, steps: Some(steps) }));
         let directive = match remedy {
@@ -47,7 +47,10 @@ impl Watchdog {
                     note(format!("{nudge} If this goes on, you will be restarted."), NOTE_LASTS)
                 }
             },
-            Remedy::Restart => Some(Directive::Restart { step: good_step, why }),
+            Remedy::Restart => {
+                Some(Directive::Restart { step: good_step, why: format!("{why}: {evidence}") })
+            }
+            // Its reason goes to the log, where evidence may not.
             Remedy::Stop => Some(Directive::Stop { why }),
         };
         let (mut tx, now) = (self.store.begin().await?, Time::now());

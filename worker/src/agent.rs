@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use llm::{Call, Role, ToolCall};
 use policies::phrases::Phrase;
-use protocol::{Deliverable, Doing, Move, Note, Task, Time, secrets};
+use protocol::{Deliverable, Doing, Move, Note, Ruling, Task, Time, secrets};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use store::Tx;
@@ -72,10 +72,17 @@ impl<'a> Agent<'a> {
             // A tool call's own checkpoint would delay the model; this one runs while it thinks.
             let (workspace, step, unsaved) =
                 (self.workspace(), self.transcript.steps, self.transcript.unsaved);
-            let checkpoint =
-                async { if unsaved { refusal(workspace.checkpoint(step).await).map(drop) } else { Ok(()) } };
+            let checkpoint = async {
+                if unsaved {
+                    refusal(workspace.checkpoint(step).await).map(|saved| saved.is_ok())
+                } else {
+                    Ok(true)
+                }
+            };
             let (thought, saved) = tokio::join!(self.think(), checkpoint);
-            thought.and(saved)?;
+            if !thought.and(saved)? {
+                self.record(Step::Unsaved).await?;
+            }
             self.transcript.unsaved = false;
         }
     }
@@ -201,6 +208,12 @@ impl<'a> Agent<'a> {
             && let Cow::Owned(masked) = secrets::mask(text)
         {
             *text = masked;
+        }
+        if let (Step::Result { .. } | Step::Awaits { .. }, Some((hash, false))) =
+            (&step, &self.transcript.approval)
+        {
+            // The call is over, so nobody should still be asked about it.
+            tx.rule(hash, Ruling::Lapsed, "Tomte", Time::now()).await?.ok();
         }
         let (since, worked) = std::mem::replace(&mut self.last_step, (Instant::now(), self.pulse.worked()));
         let took_ms = since.elapsed().as_millis() as u64;

@@ -155,10 +155,12 @@ impl Agent<'_> {
         }
         let published = self.transcript.published.clone();
         match (ending, published) {
-            (Ending::WaitsOn, Some(_)) => tx.wait(&task.lease(), now + WAIT_FOR_REVIEW, now).await,
-            (Ending::Asks { .. } | Ending::WaitsOn, _) => {
-                tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await
+            (Ending::WaitsOn, published) => {
+                let patience = if published.is_some() { WAIT_FOR_REVIEW } else { WAIT_FOR_ANSWER };
+                tx.wait(&task.lease(), now + patience, now).await?;
+                if tx.unread(&task.id).await?.is_empty() { Ok(()) } else { tx.wake(&task.id, now).await }
             }
+            (Ending::Asks { .. }, _) => tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await,
             (Ending::Proved { change, held }, _) => {
                 let prompted_by = listeners.iter().map(|listener| listener.address.thread_key()).collect();
                 self.hand_over(tx, PullRequest { prompted_by, ..*change.clone() }, *held, &events).await
@@ -201,6 +203,9 @@ impl Agent<'_> {
             Ending::Failed(_, phrase) => return Some(phrase.notice(id, to)),
             Ending::Expired | Ending::WaitsOn => return None,
             _ if !self.may_quote(to) => return Some(Phrase::NotForHere.notice(id, to)),
+            Ending::GaveUp(text) if self.quotes_policy(text, &to.audience) => {
+                return Some(Phrase::NotForHere.notice(id, to));
+            }
             Ending::Asks { question, options } => (question.clone(), options.clone()),
             Ending::Answered(text, _) if !transcript.edited => (text.clone(), Vec::new()),
             Ending::Answered(text, _) | Ending::GaveUp(text) => {

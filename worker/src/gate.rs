@@ -10,6 +10,8 @@ use crate::ending::Ending;
 use crate::journal::{Mark, Step};
 use crate::tools::Done;
 
+const HIDDEN: &str = "part of it looks like a credential, so whoever must allow it could not read that part";
+
 impl Agent<'_> {
     /// `None` if the action may run now.
     pub async fn gate(&mut self, action: &Action<'_>) -> Result<Option<Done>> {
@@ -27,7 +29,9 @@ impl Agent<'_> {
             _ => {}
         }
         let Decision { then, reasons } = self.decide(action).await?;
+        let is_read = then == Then::Ask || gate::asks_model(&self.worker.guards, action);
         Ok(match then {
+            _ if is_read && mask_hides_code(action.text) => Some(denied(HIDDEN)),
             Then::Allow => None,
             Then::Deny => Some(denied(&reasons.join("; "))),
             Then::Ask => {
@@ -103,20 +107,27 @@ impl Agent<'_> {
         Ok(false)
     }
 
-    /// The call stays pending. Says whether the task waits, which it does not if a ruling has just come.
+    /// The call stays pending. Says whether the task waits, which it does not if a ruling or a message has just come.
     pub async fn wait_for(&mut self, approval: &Approval) -> Result<bool> {
         let (mut tx, now) = (self.worker.store.begin().await?, Time::now());
+        let mut unheard = false;
         if self.transcript.approval.as_ref().is_none_or(|(awaited, _)| *awaited != approval.hash) {
+            unheard = !tx.unread(&self.task.id).await?.is_empty();
             self.append(&mut tx, Step::Awaits { hash: approval.hash.clone() }).await?;
             tx.await_approval(approval).await?;
             self.put_to_askers(&mut tx, approval).await?;
         }
-        let waits = tx.rulings(&self.task.id).await?.contains(&(approval.clone(), None));
+        let waits = !unheard && tx.rulings(&self.task.id).await?.contains(&(approval.clone(), None));
         if waits {
             tx.wait(&self.task.lease(), approval.expires_at, now).await?;
         }
         tx.commit().await.map(|()| waits)
     }
+}
+
+fn mask_hides_code(text: &str) -> bool {
+    let is_code = |part: &str| part.contains(|sign: char| sign.is_whitespace() || "`$;|&".contains(sign));
+    protocol::secrets::find(text).into_iter().any(|place| is_code(&text[place]))
 }
 
 pub fn denied(why: &str) -> Done {

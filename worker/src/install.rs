@@ -16,7 +16,13 @@ impl Agent<'_> {
     pub async fn install(&mut self) -> Result<Done> {
         let manifests: Vec<Change> =
             self.changes().await?.into_iter().filter(|change| is_manifest(&change.path)).collect();
-        if manifests.is_empty() {
+        if manifests.is_empty() && !self.transcript.installed.is_empty() {
+            self.rebuild_with(Vec::new()).await?;
+            return Ok(Done::Result(
+                "The dependencies are the base's again. /tmp is empty.".to_owned(),
+                None,
+            ));
+        } else if manifests.is_empty() {
             return Ok(Done::Result(
                 "Not run: no file that lists dependencies has changed.".to_owned(),
                 None,
@@ -36,13 +42,17 @@ impl Agent<'_> {
                 self.workspace().act(Action::Write { path, content }).await?;
             }
         }
-        self.workspace().checkpoint(self.transcript.steps).await?;
         let names = list(&installed.iter().map(|change| &change.path).collect::<Vec<_>>());
-        self.record(Step::Installed { manifests: installed }).await?;
-        self.workspace().roll_back(u64::MAX).await?;
+        self.rebuild_with(installed).await?;
         Ok(Done::Result(
             format!("Installed. Leave {names} as they are now. Your other changes are kept; /tmp is empty."),
             None,
         ))
+    }
+
+    async fn rebuild_with(&mut self, manifests: Vec<Change>) -> Result<()> {
+        self.workspace().checkpoint(self.transcript.steps).await?;
+        self.record(Step::Installed { manifests }).await?;
+        self.workspace().roll_back(u64::MAX).await
     }
 }

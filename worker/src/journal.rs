@@ -28,6 +28,8 @@ pub enum Step {
     },
     /// The provider refused the pictures, so the model goes on without them.
     Blinded,
+    /// The runner refused a checkpoint, so only the workspace has the changes.
+    Unsaved,
     /// The default branch moved under the change, so work goes on from its new tip.
     Moved {
         head: Head,

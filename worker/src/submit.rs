@@ -5,7 +5,7 @@ mod privacy;
 
 use anyhow::{Result, bail};
 use policies::phrases::Phrase;
-use policies::privacy::{quotes, writes_marker};
+use policies::privacy::writes_marker;
 use protocol::secrets::{MARKER, mask};
 use protocol::sources::{Fetch, Head};
 use protocol::text::{clip, list, one_line};
@@ -113,9 +113,7 @@ impl Agent<'_> {
         }
         // The worker has read words that the repository's readers may not, so it must not write to them.
         let text = format!("{}\n{}", description.title, description.cause);
-        let quotes_policy =
-            self.private_instructions(&head.audience).is_some_and(|policy| quotes(&text, policy));
-        if quotes_policy || !self.transcript.may_reach(&head.audience) {
+        if self.quotes_policy(&text, &head.audience) || !self.transcript.may_reach(&head.audience) {
             let describe =
                 review::describe(&worker.llm, task, &conventions, &proved.submission, &proved.proof);
             description = self.once(&format!("description of {}", proved.tree), describe).await??;
@@ -157,12 +155,7 @@ impl Agent<'_> {
         let submission = Submission::split(changes.concat());
         // The same tree on other terms is another claim.
         let claim = format!("{tree} {terms:?}");
-        if let Some((_, proof)) = self
-            .transcript
-            .proved
-            .clone()
-            .filter(|(proved, proof)| *proved == claim && proof.base == base.commit)
-        {
+        if let Some(proof) = self.transcript.proved.get(&(claim.clone(), base.commit.clone())).cloned() {
             return Ok(Proved { tree, patch, submission, proof });
         }
         let proof = proof::prove(&self.ground(base), terms, &submission).await;

@@ -47,7 +47,8 @@ pub struct Transcript {
     fresh: Vec<i64>,
     /// The tree of the latest change that was handed over.
     pub published: Option<String>,
-    pub proved: Option<(String, Proof)>,
+    /// By claim and base.
+    pub proved: HashMap<(String, String), Proof>,
     /// Strangers' messages since the last member's.
     pub strangers_turns: usize,
     pub moved: Option<(Head, Base)>,
@@ -90,7 +91,8 @@ impl Transcript {
             }
             Step::Judged { question, answer } => drop(self.judged.insert(question, answer)),
             Step::Compacted { summary, restart } => self.begin_anew(&summary, restart),
-            Step::Proved { tree, proof } => self.proved = Some((tree, proof)),
+            Step::Proved { tree, proof } => drop(self.proved.insert((tree, proof.base.clone()), proof)),
+            Step::Unsaved => {}
             Step::Blinded => self.messages.retain(|message| !matches!(message, Message::Picture(_))),
             Step::Moved { head, base } => {
                 (self.moved, self.touched, self.installed) = (Some((head, base)), false, Arc::default())

@@ -149,6 +149,11 @@ impl Api {
         }
     }
 
+    pub async fn app_is_not_installed(&self, repo: &str) -> bool {
+        let Credentials::App(app) = &self.credentials else { return false };
+        matches!(app.token(&self.wire, repo).await, Err(Error::Status(404, _)))
+    }
+
     async fn token(&self, repo: &str) -> Result<Secret, Error> {
         match &self.credentials {
             Credentials::Token(token) => Ok(token.clone()),

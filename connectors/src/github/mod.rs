@@ -199,6 +199,11 @@ impl GitHub {
         Ok(self.api.get::<Repository>(repo, "").await?.audience())
     }
 
+    /// Tomte reaches such a repository as anyone would.
+    pub async fn is_foreign(&self, repo: &str) -> bool {
+        self.api.app_is_not_installed(repo).await
+    }
+
     pub async fn git_authorization(&self, repo: &str) -> Result<Secret, Failure> {
         let token = self.api.working_token(repo).await?;
         let pair = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose()));

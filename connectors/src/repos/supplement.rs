@@ -52,7 +52,9 @@ impl Repos {
     async fn reaching(&self, git: Git, url: &Url, name: Option<&str>) -> Result<Git> {
         let mut settings = vec![("http.followRedirects".to_owned(), "false".to_owned())];
         let host = self.github.as_ref().filter(|github| remote::takes_token(url.as_str(), &github.api_url));
-        if let Some((github, name)) = host.zip(name) {
+        if let Some((github, name)) = host.zip(name)
+            && !github.is_foreign(name).await
+        {
             let header = github.git_authorization(name).await?;
             settings.push((format!("http.{url}.extraHeader"), header.expose().to_owned()));
         }
@@ -148,6 +150,9 @@ impl Gathering<'_> {
         let host =
             self.repos.github.as_ref().filter(|github| remote::is_hosted_at(url.as_str(), &github.api_url));
         let Some(github) = host else { return Ok(false) };
+        if github.is_foreign(&places::name(url)).await {
+            return Ok(false);
+        }
         match github.audience(&places::name(url)).await {
             Err(Failure::Refused(_)) => Ok(true),
             audience => Ok(audience? != Audience::Public),

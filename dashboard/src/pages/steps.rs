@@ -62,6 +62,7 @@ fn name<'a>(viewer: &Viewer, kind: &'a str) -> &'a str {
         "installed" => viewer.say(kind, "安装"),
         "moved" => viewer.say("new base", "基线更新"),
         "rested" => viewer.say("handed over", "已交付"),
+        "unsaved" => viewer.say("no checkpoint", "未能存档"),
         "blinded" => viewer.say("no pictures", "忽略图片"),
         _ => kind,
     }

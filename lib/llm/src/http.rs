@@ -11,6 +11,8 @@ use serde_json::Value;
 use crate::wire::{self, Answer};
 use crate::{Model, Protocol};
 
+/// About how many bytes of a streamed event are not the model's words.
+const ENVELOPE: usize = 250;
 const LARGEST_ANSWER: usize = 64 << 20;
 
 pub enum Fault {
@@ -31,6 +33,7 @@ pub async fn attempt(
     http: &reqwest::Client,
     model: &Model,
     request: &wire::Request,
+    output: &mut u64,
 ) -> Result<Answer, Fault> {
     let mut post =
         http.post(&request.url).header(CONTENT_TYPE, "application/json").body(request.body.clone());
@@ -54,7 +57,9 @@ pub async fn attempt(
     let exchange = async {
         let response = post.send().await.map_err(|error| passing(error.without_url().into(), false))?;
         if response.status().is_success() {
-            return read(model.settings.protocol, response).await.map_err(|error| passing(error, true));
+            return read(model.settings.protocol, response, output)
+                .await
+                .map_err(|error| passing(error, true));
         }
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Err(refusal(status, &headers, &tidy(&response.text().await.unwrap_or_default()), SystemTime::now()))
@@ -63,11 +68,12 @@ pub async fn attempt(
     tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| Err(Fault::Lasting(TIMED_OUT.to_owned())))
 }
 
-async fn read(protocol: Protocol, response: reqwest::Response) -> anyhow::Result<Answer> {
+async fn read(protocol: Protocol, response: reqwest::Response, output: &mut u64) -> anyhow::Result<Answer> {
     let mut decoder = wire::decoder(protocol);
     let mut feed = |data: &[u8]| {
         let value: Value = serde_json::from_slice(data)?;
         anyhow::ensure!(value["error"].is_null(), "the provider reported {}", value["error"]);
+        *output += 1 + (data.len().saturating_sub(ENVELOPE) / crate::meter::BYTES_PER_TOKEN) as u64;
         decoder.feed(value)
     };
     let streamed = response

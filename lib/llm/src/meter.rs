@@ -12,7 +12,7 @@ use crate::limits::{Limits, Purpose};
 use crate::wire::{Answer, Tokens};
 use crate::{Call, Error, Message, Price, Role, Settings};
 
-const BYTES_PER_TOKEN: usize = 4;
+pub const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_PICTURE: usize = 1500;
 /// Asking again costs nothing, and lets a raised limit take effect before midnight.
 const ASK_AGAIN: Duration = Duration::from_secs(60);
@@ -144,6 +144,11 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The output tokens so far, which count if the answer never ends.
+    pub fn output(&mut self) -> &mut u64 {
+        &mut self.tokens.output
+    }
+
     /// Returns the tokens, input and output together.
     pub async fn finish(mut self, result: &Result<Answer, Fault>) -> u64 {
         match result {

@@ -95,9 +95,9 @@ impl Llm {
             } else if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
-            let reading =
+            let mut reading =
                 self.meter.start(call, settings, request.body.len()).await.map_err(Miss::Refused)?;
-            let result = http::attempt(&self.http, model, &request).await;
+            let result = http::attempt(&self.http, model, &request, reading.output()).await;
             let tokens = reading.finish(&result).await;
             match result {
                 Ok(Answer { text, calls, truncated, verbatim, .. }) => {

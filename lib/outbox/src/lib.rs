@@ -47,6 +47,7 @@ async fn relay_once(store: &Store, bus: &Bus, stream: &mut Option<(i128, Time)>)
     }
     let due: Vec<Work> =
         rows.into_iter().filter(|(due_at, _)| *due_at <= now).map(|(_, work)| work).collect();
+    let paused = store.read().await?.paused().await?;
     bus.publish_work(&due).await?;
     let ids = |nudges: bool| {
         due.iter()
@@ -55,7 +56,10 @@ async fn relay_once(store: &Store, bus: &Bus, stream: &mut Option<(i128, Time)>)
             .collect::<Vec<_>>()
     };
     let mut tx = store.begin().await?;
-    tx.mark_published(&ids(false)).await?;
+    // If the pause has ended meanwhile, consumers may have let these go, and nothing else would publish them again.
+    if !paused || tx.paused().await? {
+        tx.mark_published(&ids(false)).await?;
+    }
     tx.mark_done(&ids(true)).await?;
     tx.commit().await?;
     Ok(Duration::ZERO)

@@ -236,7 +236,7 @@ impl Db {
     }
 
     /// Whether a workspace made anew would hold all of the task's changes. A checkpoint is taken with each
-    /// model call, so only what the last reply did can be missing from it.
+    /// model call, so only what the last reply did can be missing from it, unless the runner refused one.
     pub async fn can_rebuild(&mut self, task: &TaskId) -> Result<bool> {
         // Within a JSON string a quotation mark is escaped, so no text can pass for a field.
         let select = query(
@@ -248,7 +248,12 @@ impl Db {
         let row = select.bind(task.as_str()).fetch_one(self.conn()).await?;
         let [replied, saved, changed] =
             ["replied", "saved", "changed"].map(|name| row.try_get::<i64, _>(name));
+        let refused = query(
+            r#"SELECT number FROM steps WHERE task = $1 AND body LIKE '%"step":"unsaved"%'
+               AND number >= (SELECT COALESCE(MAX(step), 0) FROM checkpoints WHERE task = $1) LIMIT 1"#,
+        );
+        let refused = refused.bind(task.as_str()).fetch_optional(self.conn()).await?.is_some();
         let changed = changed?;
-        Ok(changed < 0 || (saved? > 0 && changed < replied?))
+        Ok(!refused && (changed < 0 || (saved? > 0 && changed < replied?)))
     }
 }

@@ -73,7 +73,7 @@ impl Suspect {
             (runs >= enough || out_of_time).then_some(Finding::Unclear)
         } else {
             // Steady on the base so far: the change may have made it flaky.
-            let finding = if change.failed * 3 > MOST { Finding::Regressed } else { Finding::Flaky };
+            let finding = if change.failed * 3 > runs { Finding::Regressed } else { Finding::Flaky };
             (runs >= MOST || out_of_time).then_some(finding)
         }
     }

@@ -90,7 +90,7 @@ impl<B: Bench> Suite<'_, B> {
         mut only: Selection,
     ) -> Result<Shown, Error> {
         let (base, flakes) = (&self.baseline().await?.results, self.flakes().await);
-        let is_own = |id: &str| base.status(id).is_none() || self.reach.amends(id);
+        let is_own = |id: &str| base.status(id).is_none() || self.reach.rewrites(id);
         if let Some(case) = run.cases.values().find(|case| is_own(&case.id) && needs::lacks_service(case)) {
             return Err(self.unrunnable(case));
         }

@@ -83,6 +83,7 @@ impl Reach {
         }
         let mut kept = after.rest.iter();
         self.wide |= !before.rest.iter().all(|line| kept.any(|other| other == line));
+        self.wide |= change.before.is_some() && before.around() != after.around();
         for (&test, body) in &before.tests {
             let rewritten = after.tests.get(test) != Some(body);
             self.rewritten.extend(rewritten.then(|| test.to_owned()));
@@ -111,8 +112,11 @@ impl Reach {
 
     /// Whether it changes what this test expects, in the open.
     pub fn amends(&self, id: &str) -> bool {
+        self.rewrites(id) || (!self.meddles && (self.shared || self.changed.contains(name(id))))
+    }
+
+    pub fn rewrites(&self, id: &str) -> bool {
         self.rewritten.contains(name(id))
-            || (!self.meddles && (self.shared || self.changed.contains(name(id))))
     }
 }
 
@@ -189,7 +193,7 @@ mod tests {
     fn a_patch_reaches_what_it_could_affect() {
         let appended = |more: &str| check("test_a.py", &format!("{OLD}{more}"));
         assert_eq!(appended("import os\n@mark\ndef test_b():\n    x = 1\n"), r#"{"test_b"} {}"#);
-        assert_eq!(appended("def help():\n    return 2\n"), r#"{} {"test_a"}"#);
+        assert_eq!(appended("def help():\n    return 2\n"), "wide");
         assert_eq!(check("test_a.py", &OLD.replace("assert", "assert not")), r#"{} {"test_a"}"#);
         for meddling in ["calc.double = abs\n", "calc.reset()\n", "def test_b():\n    calc.RATES['a'] = 1\n"]
         {

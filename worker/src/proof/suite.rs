@@ -21,6 +21,7 @@ pub struct Suite<'a, B> {
     /// Whether most of its tests must run.
     pub strict: bool,
     baseline: OnceCell<Baseline>,
+    fresh_limit: OnceCell<Duration>,
 }
 
 impl<'a, B: Bench> Suite<'a, B> {
@@ -31,7 +32,15 @@ impl<'a, B: Bench> Suite<'a, B> {
         // Another suite's helpers and data may be this one's too.
         let foreign = Reach::of(&foreign);
         reach.wide |= foreign.wide || !foreign.changed.is_empty();
-        Self { ground, described, reach, has_tests: !own.is_empty(), strict: true, baseline: OnceCell::new() }
+        Self {
+            ground,
+            described,
+            reach,
+            has_tests: !own.is_empty(),
+            strict: true,
+            baseline: OnceCell::new(),
+            fresh_limit: OnceCell::new(),
+        }
     }
 
     /// A name in the proof, which no other suite can have.
@@ -68,7 +77,22 @@ impl<'a, B: Bench> Suite<'a, B> {
         limit: Option<Duration>,
     ) -> Result<Results, Error> {
         let script = only.exports() + &self.script(&self.described.test);
-        Ok(Results::read(self.trial(script, changes, limit).await?))
+        let tried = self.trial(script.clone(), changes, limit).await?;
+        if tried.exit == Exit::TimeLimit
+            && limit.is_some()
+            && let Some(longer) = self.longer_limit().await?
+        {
+            return Ok(Results::read(self.trial(script, changes, Some(longer)).await?));
+        }
+        Ok(Results::read(tried))
+    }
+
+    /// `None` unless the base has become much slower since its results were kept.
+    async fn longer_limit(&self) -> Result<Option<Duration>, Error> {
+        let Some(kept) = self.baseline.get().filter(|baseline| baseline.recalled) else { return Ok(None) };
+        let measure = async || self.on_base().await.map(|base| Baseline::fresh(base).time_limit());
+        let limit = *self.fresh_limit.get_or_try_init(measure).await?;
+        Ok((limit > kept.time_limit() * 2).then_some(limit))
     }
 
     pub async fn with_fix(&self, changes: &[Change], limit: Duration) -> Result<Results, Error> {
@@ -89,7 +113,8 @@ impl<'a, B: Bench> Suite<'a, B> {
 
     /// Afresh.
     pub async fn on_base(&self) -> Result<Results, Error> {
-        let results = self.run(&[], Selection::ALL, None).await.map_err(|error| match error {
+        let tried = self.trial(self.script(&self.described.test), &[], None).await;
+        let results = tried.map(Results::read).map_err(|error| match error {
             Error::Refused(why) => Error::Unrunnable(why),
             other => other,
         })?;

@@ -35,8 +35,12 @@ impl Agent<'_> {
         Ok(privacy::reasons(&leaks))
     }
 
+    pub(crate) fn quotes_policy(&self, text: &str, readers: &Audience) -> bool {
+        self.private_instructions(readers).is_some_and(|policy| privacy::quotes(text, policy))
+    }
+
     /// A policy is the team's own writing.
-    pub(super) fn private_instructions(&self, readers: &Audience) -> Option<&String> {
+    fn private_instructions(&self, readers: &Audience) -> Option<&String> {
         match &self.task.mandate.authority {
             Authority::Policy { instructions, .. } if !Audience::Team.may_reach(readers) => {
                 Some(instructions)
