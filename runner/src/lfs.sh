@@ -7,7 +7,7 @@ trap 'rm -f "$file"' EXIT
 cat > "$file"
 if is_pointer < "$file"; then
   object=$(git config tomte.supplement):lfs/$(sed -n 's/^oid sha256://p' "$file")
-  [[ $1 == smudge ]] && git cat-file blob "$object" 2> /dev/null || cat "$file"
+  { [[ $1 == smudge ]] && git cat-file blob "$object" 2> /dev/null; } || cat "$file"
 elif [[ $1 == smudge || ! -s $file ]] ||
   [[ $(git hash-object --no-filters "$file") == "$(git rev-parse --quiet --verify "HEAD:$2")" ]]; then
   # It was committed whole, whatever its attributes say.
