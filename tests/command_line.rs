@@ -133,8 +133,11 @@ fn a_usage_error_cannot_be_taken_for_a_verdict() {
 #[test]
 fn every_configuration_in_the_manual_is_one_that_tomte_reads() {
     let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let pages: Vec<String> =
-        pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()).collect();
+    let pages: Vec<String> = pages
+        .map(|page| page.unwrap().path())
+        .filter(|path| path.extension().unwrap() == "md")
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .collect();
     let examples: Vec<&str> = pages
         .iter()
         .flat_map(|page| page.split("```toml").skip(1))

@@ -300,7 +300,7 @@ async fn retries_honour_retry_after_and_every_attempt_is_metered() {
     let input = 100 + seen[1].body.to_string().len() / 4;
     assert_eq!(
         tomte.get("spending").await["total"],
-        json!({"calls": 3, "input": input, "cached": 60, "output": 7, "cost": null})
+        json!({"calls": 3, "input": input, "cached": 60, "output": 1 + 7, "cost": null})
     );
 }
 
