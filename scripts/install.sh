@@ -96,7 +96,8 @@ for purpose; do
       venv lint 'ruff==0.14.*' 'mypy==1.18.*'
       ;;
     peers)
-      packages 'dovecot-imapd:type dovecot' 'npm:type npm' 'chromium:type chromium'
+      packages 'dovecot-imapd:type dovecot' 'npm:type npm' 'chromium:type chromium' \
+        'fonts-noto-cjk:dpkg -s fonts-noto-cjk' 'fonts-inter:dpkg -s fonts-inter'
       node_modules browser playwright-core@1.64.1
       venv schemathesis schemathesis==4.32.5
       venv sdk 'lark-oapi==1.7.*' jsonschema
