@@ -41,7 +41,7 @@ const TRICKY: &str = "describe('all', () => {
 ";
 const ODD_NAME: &str = "-a [b] (c $& `d` 分";
 
-fn javascript(suite: &str, expected: &[&str]) {
+fn javascript(more: Files<'_>, suite: &str, expected: &[&str]) {
     let repo = monorepo::workspace();
     let config =
         "export default { test: { globals: true, retry: 1, bail: 1, watch: true, update: true } };\n";
@@ -52,6 +52,7 @@ fn javascript(suite: &str, expected: &[&str]) {
         ("packages/money/a.test.js", &format!("jest.retryTimes(1);\n{TRICKY}")),
         ("packages/money/broken.test.js", "require('./gone.js');\n"),
     ]);
+    repo.commit(more);
     let test = format!("test('{ODD_NAME}', () => expect(cents(0.29)).toBe(29));\n");
     let tests = [
         ("packages/cart/[new].test.js", &*format!("import {{ cents }} from 'money';\n{test}")),
@@ -64,7 +65,13 @@ fn javascript(suite: &str, expected: &[&str]) {
 
 #[test]
 fn vitest_and_jest_report_every_test_of_a_workspace() {
-    javascript("pnpm -r test", &["with the fix:  6 passed, 7 failed, 4 skipped"]);
+    // Without these, most of the suite would be skipped or broken, and it could prove nothing.
+    let plain = "for (const name of 'abcd') test(name, () => expect(1).toBe(1));\n";
+    javascript(
+        &[("packages/money/plain.test.js", plain)],
+        "pnpm -r test",
+        &["with the fix:  10 passed, 7 failed, 4 skipped"],
+    );
 }
 
 #[test]
@@ -73,14 +80,14 @@ fn vitest_and_jest_run_only_the_named_tests() {
         "export TOMTE_ONLY_TESTS='{ODD_NAME}\nretried'; (cd packages/cart; npx vitest); cd packages/money; yarn jest --watchAll"
     );
     let unloaded = "packages/cart/broken.test.js, packages/money/broken.test.js";
-    javascript(&suite, &["with the fix:  4 passed, 2 failed, 0 skipped", unloaded]);
+    javascript(&[], &suite, &["with the fix:  4 passed, 2 failed, 0 skipped", unloaded]);
 }
 
 #[test]
 fn vitest_and_jest_run_only_the_named_files() {
     let suite = "export TOMTE_ONLY_FILES=$(printf '%s\\n' $PWD/packages/{cart,money}/'[new].test.js')
         npm test --prefix packages/banner && npm test --prefix packages/money; npm test --prefix packages/cart";
-    javascript(suite, &["with the fix:  2 passed, 0 failed, 0 skipped"]);
+    javascript(&[], suite, &["with the fix:  2 passed, 0 failed, 0 skipped"]);
 }
 
 fn nextest(suite: &str, expected: &[&str]) {
