@@ -19,7 +19,7 @@ packages() {
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
   # Tomte and its tests start their own servers, so the packages' services would only sit there.
-  for wanted in nats-server dovecot redis-server; do
+  for wanted in nats-server dovecot redis-server radicale; do
     if [[ " ${missing[*]}" == *" $wanted"* && -d /run/systemd/system ]]; then
       as_root systemctl disable --now "$wanted"
     fi
@@ -87,7 +87,8 @@ for purpose; do
     test)
       packages 'postgresql:ls /usr/lib/postgresql/*/bin/initdb' 'python3-pytest:test -x /usr/bin/pytest' \
         'golang-go:test -x /usr/bin/go' 'nodejs:type node' 'util-linux:type setpriv flock' \
-        'redis-server:type redis-server' 'git-lfs:type git-lfs' 'npm:type npm'
+        'redis-server:type redis-server' 'git-lfs:type git-lfs' 'npm:type npm' \
+        'libfaketime:ls /usr/lib/*/faketime/libfaketimeMT.so.1'
       ;;
     lint)
       packages 'shellcheck:type shellcheck'
@@ -96,7 +97,7 @@ for purpose; do
       venv lint 'ruff==0.14.*' 'mypy==1.18.*'
       ;;
     peers)
-      packages 'dovecot-imapd:type dovecot' 'npm:type npm' 'chromium:type chromium' \
+      packages 'radicale:type radicale' 'dovecot-imapd:type dovecot' 'npm:type npm' 'chromium:type chromium' \
         'fonts-noto-cjk:dpkg -s fonts-noto-cjk' 'fonts-inter:dpkg -s fonts-inter'
       node_modules browser playwright-core@1.64.1
       venv schemathesis schemathesis==4.32.5

@@ -21,6 +21,7 @@ pub struct Config {
     pub hosts: Vec<String>,
     pub data_dir: PathBuf,
     pub policies_dir: Option<PathBuf>,
+    pub plans_dir: Option<PathBuf>,
     pub database_url: Option<String>,
     pub database_url_env: Option<String>,
     pub nats_url: Option<String>,
@@ -29,6 +30,8 @@ pub struct Config {
     pub listening: Listening,
     pub attention: policies::attention::Settings,
     pub limits: Limits,
+    pub search: recall::Settings,
+    pub memory: recall::memory::Settings,
     pub watchdog: watchdog::Settings,
     pub alerts: watchdog::alerts::Settings,
     pub retention: watchdog::retention::Settings,
@@ -39,6 +42,7 @@ pub struct Config {
     pub github: Option<connectors::github::Settings>,
     pub feishu: Option<connectors::feishu::Settings>,
     pub mail: Option<connectors::mail::Settings>,
+    pub calendars: Vec<connectors::calendar::Settings>,
     /// What paths are relative to.
     #[serde(skip)]
     pub dir: PathBuf,
@@ -194,6 +198,7 @@ impl Config {
         for path in [&mut self.data_dir]
             .into_iter()
             .chain(&mut self.policies_dir)
+            .chain(&mut self.plans_dir)
             .chain(&mut self.sandbox.read_only)
             .chain(self.github.iter_mut().flat_map(|github| &mut github.private_key_file))
         {
@@ -204,6 +209,7 @@ impl Config {
             "limits.tasks_at_once must be from 1 to 1000"
         );
         ensure!(self.limits.percent_for_requests <= 100, "limits.percent_for_requests must be from 0 to 100");
+        self.search.anchor(&anchor);
         self.retention.check()?;
         policies::people::check(&self.people)?;
         let mut names = std::collections::HashSet::new();

@@ -87,6 +87,12 @@ enum Command {
         #[command(subcommand)]
         command: Option<policies::Command>,
     },
+    /// Read, search, add and forget what Tomte remembers
+    Memory(commands::memory::Args),
+    /// List the saved plans, or check a file
+    Plans(commands::plans::Args),
+    /// List work that recurs, or cancel it
+    Schedules(commands::schedules::Args),
     /// List people and their accounts, or pair one
     People {
         #[command(subcommand)]
@@ -163,6 +169,9 @@ async fn dispatch(Cli { config: named, json, command }: Cli) -> Result<ExitCode>
         Command::Events => listings::events(&client().await?, json).await?,
         Command::Why(args) => why::run(&config().await?, args, json).await?,
         Command::Policies { command } => policies::run(&config().await?, command, json).await?,
+        Command::Memory(args) => commands::memory::run(&config().await?, args, json).await?,
+        Command::Plans(args) => commands::plans::run(&config().await?, args, json).await?,
+        Command::Schedules(args) => commands::schedules::run(&config().await?, args, json).await?,
         Command::Status => listings::status(&client().await?, json).await?,
         Command::Findings => listings::findings(&client().await?, json).await?,
         Command::Spending(args) => spending::run(&config().await?, args, json).await?,

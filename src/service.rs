@@ -64,6 +64,10 @@ impl Service {
         let limits = &config.limits;
         let repos: Vec<_> = config.repos.iter().map(Repo::described).collect();
 
+        let embedder = recall::Embedder::new(&config.search, dir, Some(llm.clone()))?;
+        let memories = recall::memory::Memories::new(store.clone(), embedder.clone(), config.memory.clone());
+        others.spawn(memories.clone().run(llm.clone()));
+
         let connectors = Connectors {
             store: store.clone(),
             bus: bus.clone(),
@@ -79,6 +83,7 @@ impl Service {
             github: config.github.as_ref(),
             feishu: config.feishu.as_ref(),
             mail: config.mail.as_ref(),
+            calendars: &config.calendars,
         };
         let (routes, connectors) = connectors.start().await?;
         others.spawn(connectors);
@@ -101,6 +106,9 @@ impl Service {
             llm: llm.clone(),
             policies: policies.clone(),
             repos: repos.clone(),
+            embedder,
+            memories: memories.clone(),
+            attention: config.attention.clone(),
             limits: router::Limits {
                 budget: limits.task,
                 unprompted_tasks_per_day: limits.unprompted_tasks_per_day,
@@ -123,6 +131,8 @@ impl Service {
             policies_dir: config.policies_dir.clone(),
             repos: repos.iter().map(|repo| repo.name.clone()).collect(),
             window: config.listening.window,
+            memories: memories.clone(),
+            plans_dir: config.plans_dir.clone(),
             editing: Default::default(),
             shutdown: shutdown.clone(),
         };
@@ -131,6 +141,8 @@ impl Service {
             bus: bus.clone(),
             llm,
             repos,
+            memories,
+            plans_dir: config.plans_dir.clone(),
             guards: config.guards.clone(),
             tasks_at_once: limits.tasks_at_once,
             shutdown: shutdown.clone(),

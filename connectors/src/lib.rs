@@ -1,5 +1,6 @@
 //! The sources, with one intake and one sender for all. Only this crate holds their credentials.
 
+pub mod calendar;
 mod complete;
 mod connector;
 mod download;
@@ -66,6 +67,7 @@ pub struct Connectors<'a> {
     pub github: Option<&'a github::Settings>,
     pub feishu: Option<&'a feishu::Settings>,
     pub mail: Option<&'a mail::Settings>,
+    pub calendars: &'a [calendar::Settings],
 }
 
 impl Connectors<'_> {
@@ -86,6 +88,7 @@ impl Connectors<'_> {
             github,
             feishu,
             mail,
+            calendars,
         } = self;
         let names: Vec<String> = origins.iter().map(|origin| origin.name.clone()).collect();
         let reloader = Reloader::start(store.clone(), current.clone(), policies_dir).await?;
@@ -104,6 +107,12 @@ impl Connectors<'_> {
         }
         if let Some(settings) = mail {
             sources.insert(Source::Mail, mail::connect(settings, secrets, inlet(Source::Mail))?);
+        }
+        if !calendars.is_empty() {
+            sources.insert(
+                Source::Calendar,
+                calendar::connect(calendars, secrets, inlet(Source::Calendar), &attention)?,
+            );
         }
         let (sources, repos): (Sources, _) = (Arc::new(sources), Arc::new(Repos::new(dir, origins, github)));
 

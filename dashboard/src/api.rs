@@ -6,7 +6,7 @@ use aide::openapi::OpenApi;
 use aide::transform::TransformOperation;
 use serde_json::{Value, json};
 
-use crate::{App, authority, editing, listings, spending, steering, stream};
+use crate::{App, authority, editing, listings, memory, plans, schedules, spending, steering, stream};
 
 pub fn routes() -> ApiRouter<App> {
     let routes = [
@@ -57,10 +57,13 @@ pub fn routes() -> ApiRouter<App> {
     ];
     routes
         .into_iter()
+        .chain(memory::routes())
+        .chain(plans::routes())
+        .chain(schedules::routes())
         .fold(ApiRouter::new(), |api, (path, route)| api.api_route(&format!("/api/v1{path}"), route))
 }
 
-fn does(summary: &'static str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
+pub fn does(summary: &'static str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
     move |operation| operation.summary(summary)
 }
 

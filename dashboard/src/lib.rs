@@ -6,9 +6,12 @@ mod audit;
 mod authority;
 mod editing;
 mod listings;
+mod memory;
 mod metrics;
 mod pages;
+mod plans;
 mod problem;
+mod schedules;
 mod spending;
 mod steering;
 mod stream;
@@ -44,6 +47,8 @@ pub struct Dashboard {
     pub access: Arc<Access>,
     pub policies: policies::Current,
     pub policies_dir: Option<PathBuf>,
+    pub plans_dir: Option<PathBuf>,
+    pub memories: recall::memory::Memories,
     pub repos: Vec<String>,
     /// How long overheard messages gather.
     pub window: Duration,

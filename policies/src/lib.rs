@@ -19,6 +19,7 @@ mod rate;
 pub mod replay;
 pub mod rule_filter;
 mod rules;
+pub mod schedule;
 pub mod trial;
 pub mod why;
 

@@ -50,6 +50,9 @@ pub struct Router {
     pub llm: Llm,
     pub policies: policies::Current,
     pub repos: Vec<Repo>,
+    pub embedder: recall::Embedder,
+    pub memories: recall::memory::Memories,
+    pub attention: policies::attention::Settings,
     pub limits: Limits,
 }
 

@@ -2,13 +2,16 @@
 
 pub mod authority;
 pub mod listings;
+pub mod memory;
 pub mod offline;
 pub mod pause;
+pub mod plans;
 pub mod policies;
 pub mod prove;
 mod replay;
 pub mod run;
 pub mod say;
+pub mod schedules;
 pub mod spending;
 pub mod task;
 pub mod watchdog;

@@ -7,7 +7,9 @@ mod llama;
 mod mail_servers;
 mod monorepo;
 mod octokit;
+mod radicale;
 mod schemathesis;
+mod sentence_model;
 mod test_runners;
 
 use std::path::PathBuf;

@@ -1,3 +1,4 @@
+mod clock;
 pub mod feishu;
 pub mod github;
 pub mod mail;

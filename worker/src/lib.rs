@@ -11,9 +11,12 @@ mod hearing;
 mod install;
 mod journal;
 mod lease;
+mod memory;
 mod neighbours;
 mod offer;
 mod opening;
+mod outreach;
+mod plan;
 pub mod proof;
 mod pulse;
 mod review;
@@ -40,6 +43,8 @@ pub struct Worker {
     pub bus: Bus,
     pub llm: Llm,
     pub repos: Vec<Repo>,
+    pub memories: recall::memory::Memories,
+    pub plans_dir: Option<std::path::PathBuf>,
     pub guards: Vec<policies::gate::Guard>,
     pub tasks_at_once: usize,
     pub shutdown: CancellationToken,

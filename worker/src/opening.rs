@@ -14,8 +14,8 @@ use protocol::workspace::{Base, Overview, Prepare};
 use protocol::{Authority, Deliverable, Failure, Heard, Mandate, ProofKind, Repo, Task};
 use regex::Regex;
 
-use crate::Worker;
 use crate::journal::Opening;
+use crate::{Worker, memory, outreach, plan};
 
 const LONGEST_LISTING: usize = 2000;
 const LONGEST_AGENTS_MD: usize = 16_000;
@@ -34,7 +34,13 @@ pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
         conventions: mask(&conventions(&overview, head.hosted)).into_owned(),
         suites: repo.suites.clone(),
         system: include_str!("prompts/worker.md").to_owned(),
-        tools: tools(&task.mandate, repo, reviews)?,
+        tools: [
+            tools(&task.mandate, repo, reviews)?,
+            memory::tools(worker, task).await?,
+            outreach::tools(worker, task).await?,
+            plan::tools(worker, task).await?,
+        ]
+        .concat(),
         head,
         base,
     })

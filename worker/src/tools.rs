@@ -82,7 +82,7 @@ impl Use {
     }
 }
 
-fn failed(why: String) -> Done {
+pub fn failed(why: String) -> Done {
     Done::Result(format!("Error: {why}"), None)
 }
 
@@ -125,6 +125,15 @@ impl Agent<'_> {
                 format!("{ran}: a note follows. Read it first."),
                 Some(Mark::Interrupted),
             ));
+        }
+        if let Some(done) = self.use_memory_tool(call).await? {
+            return Ok(done);
+        }
+        if let Some(done) = self.use_outreach_tool(call).await? {
+            return Ok(done);
+        }
+        if let Some(done) = self.use_plan_tool(call).await? {
+            return Ok(done);
         }
         let parsed = serde_json::from_str(&call.arguments)
             .and_then(|arguments: Value| serde_json::from_value(json!({&call.name: arguments})));

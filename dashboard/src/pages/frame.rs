@@ -109,6 +109,8 @@ impl Viewer {
             ),
             ("/events", "Events", "事件", "M2 10h3.5L8 4l4 12 2.5-6H18"),
             ("/policies", "Policies", "策略", "M5 2h7l4 4v12H5zM8 10h5M8 14h5"),
+            ("/schedules", "Schedules", "日程", "M3 5h14v12H3zM3 9h14M7 3v4M13 3v4"),
+            ("/memory", "Memory", "记忆", "M5 3h10v14l-5-4-5 4z"),
             ("/chat", "Chat", "对话", "M3 4h14v10H9l-4 3v-3H3z"),
             ("/activity", "Activity", "记录", "M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0M10 6v4l3 2"),
         ];

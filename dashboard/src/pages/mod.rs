@@ -6,9 +6,12 @@ mod chat;
 mod events;
 mod findings;
 mod frame;
+mod memory;
 mod overview;
 mod parts;
+mod plan;
 mod policies;
+mod schedules;
 pub mod sign_in;
 mod spending;
 mod steps;
@@ -50,6 +53,8 @@ pub fn routes() -> Router<App> {
         .route("/policies", get(policies::list))
         .route("/policies/{name}", get(policies::page))
         .route("/findings", get(findings::page))
+        .route("/memory", get(memory::page))
+        .route("/schedules", get(schedules::page))
         .route("/chat", get(chat::page))
         .route("/activity", get(activity::page))
         .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))

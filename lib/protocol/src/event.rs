@@ -140,6 +140,7 @@ pub enum Source {
     Github,
     Feishu,
     Mail,
+    Calendar,
     #[default]
     Web,
 }

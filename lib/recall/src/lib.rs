@@ -1,6 +1,10 @@
 //! Search, in Chinese and English: BM25 over an index in memory.
 
+mod embedder;
+pub mod memory;
 mod words;
+
+pub use embedder::{Embedder, Settings};
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;

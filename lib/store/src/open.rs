@@ -23,6 +23,13 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("findings", include_str!("../migrations/0009_findings.sql")),
     ("suites", include_str!("../migrations/0010_suites.sql")),
     ("dashboard", include_str!("../migrations/0011_dashboard.sql")),
+    ("vectors", include_str!("../migrations/0012_vectors.sql")),
+    ("memories", include_str!("../migrations/0013_memories.sql")),
+    ("plans", include_str!("../migrations/0014_plans.sql")),
+    ("schedules", include_str!("../migrations/0015_schedules.sql")),
+    ("meetings", include_str!("../migrations/0016_meetings.sql")),
+    ("outreach", include_str!("../migrations/0017_outreach.sql")),
+    ("briefings", include_str!("../migrations/0018_briefings.sql")),
 ];
 
 struct Dialect {

@@ -39,6 +39,11 @@ impl<'de> Deserialize<'de> for Settings {
 }
 
 impl Settings {
+    /// The team's own zone, if it has named one.
+    pub fn named_zone(&self) -> Option<TimeZone> {
+        self.timezone.as_ref().map(|zone| zone.0.clone())
+    }
+
     /// The first moment from `now` on that is not quiet.
     pub fn next_open(&self, mut now: Time) -> Time {
         while let Some(span) = self.quiet_around(now).find(|span| span.contains(&now)) {

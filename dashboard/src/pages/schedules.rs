@@ -1,0 +1,3 @@
+//! Schedules.
+
+pub async fn page() {}

@@ -1,0 +1,1 @@
+//! Starting a thread, and reading one.
