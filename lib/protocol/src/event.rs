@@ -57,6 +57,8 @@ pub enum Signal {
     Closed,
     /// The event with this id was taken back.
     Recalled(String),
+    /// What Tomte sent to this thread bounced, was refused, or may not have arrived.
+    Undelivered,
 }
 
 /// A file that came with an event. The store keeps its content under `digest`.

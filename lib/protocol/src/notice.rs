@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 pub use self::enclosure::*;
+use crate::outreach::Contact;
 use crate::text::Language;
 use crate::{Address, Audience, Blob, Heard, Proof, Source, Task, TaskId, Time, Verdict};
 
@@ -22,6 +23,9 @@ pub struct Notice {
     pub digest_of: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enclosure: Option<Enclosure>,
+    /// Present if it starts a thread, or follows up in one that Tomte started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contact: Option<Contact>,
 }
 
 impl Notice {
@@ -33,7 +37,16 @@ impl Notice {
             to.address.thread_key(),
             to.address.reply_to
         ));
-        Self { id, task: task.cloned(), to: to.clone(), kind, body, digest_of: Vec::new(), enclosure: None }
+        Self {
+            id,
+            task: task.cloned(),
+            to: to.clone(),
+            kind,
+            body,
+            digest_of: Vec::new(),
+            enclosure: None,
+            contact: None,
+        }
     }
 
     pub fn report(&self) -> Option<&Report> {
@@ -60,6 +73,9 @@ impl Notice {
             {
                 *words = crate::secrets::mask(words).into_owned();
             }
+        }
+        if let Some(contact) = &mut self.contact {
+            contact.subject = crate::secrets::mask(&contact.subject).into_owned();
         }
         self
     }

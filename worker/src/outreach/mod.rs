@@ -1,5 +1,7 @@
 //! Outreach.
 
+pub mod read;
+
 use anyhow::Result;
 use llm::{Tool, ToolCall};
 use protocol::Task;
