@@ -8,10 +8,14 @@ use anyhow::Result;
 use async_trait::async_trait;
 use axum::Router;
 use governor::Quota;
+use protocol::outreach::Contact;
 use protocol::text::Language;
-use protocol::{Enclosure, Event, Failure, Kind, Secret, TaskId};
+use protocol::{Audience, Enclosure, Event, Failure, Kind, Secret, TaskId};
+use store::outreach::Landed;
 
 use crate::files::File;
+
+const NO_THREADS: &str = "no thread can be started at this source";
 
 /// Gives the secret in a variable. Its arguments are the configuration's key, and the variable's name.
 pub type Secrets<'a> = &'a dyn Fn(&str, &str) -> Result<Secret>;
@@ -44,6 +48,20 @@ pub trait Connector: Send + Sync {
 
     /// Makes the text inert and sends it. Returns the message's address or id.
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent>;
+
+    fn starts_threads(&self) -> bool {
+        false
+    }
+
+    /// Who would read a message to this recipient. Refused if it is none.
+    async fn readers(&self, _to: &str) -> Result<Audience, Failure> {
+        Err(Failure::refused(NO_THREADS))
+    }
+
+    /// As [`Self::send`], for a message that starts a thread or follows up in one.
+    async fn start(&self, _contact: &Contact, _message: &Message<'_>) -> Result<Landed, NotSent> {
+        Err(NotSent::Refused(NO_THREADS.to_owned()))
+    }
 
     fn pace(&self) -> Pace {
         Pace { per_place: Quota::per_second(NonZeroU32::MIN), per_thread_per_day: 60 }

@@ -13,6 +13,7 @@ mod health;
 mod inlet;
 mod intake;
 pub mod mail;
+mod outreach;
 mod publish;
 mod reload;
 mod remote;
@@ -154,6 +155,8 @@ impl Connectors<'_> {
         let checkup = checkup.await?;
         let healths =
             bus.serve(health.clone(), |health, Healths| async move { Ok(health.view(Time::now())) }).await?;
+        let desk = outreach::Desk { store: store.clone(), sources: sources.clone(), repos: repos.clone() };
+        let desk = desk.serve(&bus).await?;
         let send =
             sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
@@ -184,6 +187,7 @@ impl Connectors<'_> {
                 complete,
                 gather,
                 send,
+                desk,
                 fetch,
                 look_up_pull,
                 fetch_pull,

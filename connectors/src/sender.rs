@@ -2,6 +2,7 @@
 
 mod deferral;
 mod gate;
+mod outreach;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use anyhow::Result;
 use bus::Bus;
 use governor::{DefaultKeyedRateLimiter, RateLimiter};
 use policies::attention;
-use protocol::{Body, Delivery, Failure, Notice, Queue, Source, Time};
+use protocol::{Body, Delivery, Event, Failure, Notice, Queue, Source, Time};
+use store::outreach::Landed;
 use store::{Outgoing, Store};
 
 use crate::connector::{Message, NotSent};
@@ -102,9 +104,12 @@ impl Sender {
     async fn send(&self, read: Outgoing) -> Result<()> {
         let Some(trying) = self.begin_try(&read).await? else { return Ok(()) };
         let notice = &read.notice;
+        let mut landed = None;
         let (published, result) = match &notice.body {
             Body::Message { text, link, options } => {
-                (None, self.say(notice, text, link.as_deref(), options, read.unclear).await)
+                let said = self.say(&read, text, link.as_deref(), options).await;
+                landed = said.as_ref().ok().and_then(|(_, landed)| landed.clone());
+                (None, said.map(|(detail, _)| detail))
             }
             Body::PullRequest(change) => {
                 let published =
@@ -124,6 +129,13 @@ impl Sender {
         if recorded && settled.delivery == Delivery::Failed {
             deferral::dissolve(&mut tx, notice, now).await?;
         }
+        if let Some(landed) = &landed {
+            tx.land(notice, landed).await?;
+        }
+        if recorded && notice.contact.is_some() {
+            outreach::report_loss(&mut tx, notice, settled.delivery, &settled.detail, now).await?;
+            tx.release_early_replies(now).await?;
+        }
         // A stop that came during the push is too late, and the record must say so.
         if let (Some(published), Body::PullRequest(change)) = (published, &notice.body)
             && (result.is_ok() || (recorded && settled.delivery == Delivery::Failed))
@@ -133,26 +145,21 @@ impl Sender {
         tx.commit().await
     }
 
+    /// Returns the message's address or id, and where it is if it answers nobody.
     async fn say(
         &self,
-        notice: &Notice,
+        read: &Outgoing,
         text: &str,
         link: Option<&str>,
         options: &[String],
-        again: bool,
-    ) -> Result<String, NotSent> {
+    ) -> Result<(String, Option<Landed>), NotSent> {
+        let notice = &read.notice;
         let (address, source) = (&notice.to.address, notice.to.address.source);
         let connector = self
             .sources
             .get(&source)
             .ok_or_else(|| NotSent::Refused(format!("{source} is not in the configuration")))?;
-        let heard = async { gate::answered_by(&mut self.store.read().await?, notice).await };
-        let answers = heard
-            .await
-            .map_err(Failure::unavailable)?
-            .filter(|event| !event.silent && !event.thread.is_empty());
-        let answers = &answers
-            .ok_or_else(|| NotSent::Refused("the message that it answers may not be answered".to_owned()))?;
+        let answers = &self.answered(read).await.map_err(Failure::unavailable)?.map_err(Failure::refused)?;
         self.paces[&source].retain_recent();
         self.paces[&source].until_key_ready(&address.place).await;
         let message = Message {
@@ -166,14 +173,35 @@ impl Sender {
             enclosure: notice.enclosure.as_ref(),
             task: notice.task.as_ref(),
             overview: notice.is_overview(),
-            again,
+            again: read.unclear,
         };
-        let result = connector.send(&message).await;
+        let result = match &notice.contact {
+            Some(contact) => {
+                let started = connector.start(contact, &Message { text, ..message }).await;
+                started.map(|landed| (landed.detail.clone(), Some(landed)))
+            }
+            None => connector.send(&message).await.map(|detail| (detail, None)),
+        };
         match &result {
             Ok(_) => self.health.works(source, SENDING, Time(i64::MAX)),
             Err(why) => self.health.fails(source, SENDING, why.to_string()),
         }
         result
+    }
+
+    /// The event that the notice goes under, or why there is none.
+    async fn answered(&self, read: &Outgoing) -> Result<Result<Event, &'static str>> {
+        let mut db = self.store.read().await?;
+        Ok(match &read.notice.contact {
+            Some(contact) => {
+                outreach::stand_in(&mut db, read, contact).await?.ok_or("its thread has not been started")
+            }
+            None => {
+                let event = gate::answered_by(&mut db, &read.notice).await?;
+                let event = event.filter(|event| !event.silent && !event.thread.is_empty());
+                event.ok_or("the message that it answers may not be answered")
+            }
+        })
     }
 }
 

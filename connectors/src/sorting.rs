@@ -1,11 +1,13 @@
 //! Where a new event goes first: to the task that follows its thread, the router, the model filter, or nowhere.
 
+mod replies;
+
 use std::collections::HashMap;
 
 use anyhow::Result;
 use policies::orders::Order;
 use policies::{Policy, rule_filter};
-use protocol::{Event, Fate, Heard, Outcome, Signal, Stage, State, Task, Time, Verdict};
+use protocol::{Event, Fate, Heard, Outcome, Signal, Source, Stage, State, Task, Time, Trust, Verdict};
 use store::Tx;
 
 /// A task stops hearing bots after this many of their messages with no person's between.
@@ -23,7 +25,18 @@ pub async fn sort(
 ) -> Result<Fate> {
     let task =
         event.follows().and_then(|anchor| subscribers.get(&anchor)).filter(|task| task.state != State::Ended);
+    if event.signal.is_none()
+        && event.added_label.is_none()
+        && !may_be_obeyed(event, task.is_some())
+        && let Some(fate) = replies::sort(tx, event, task).await?
+    {
+        return Ok(fate);
+    }
     Ok(match (event.signal.clone(), task) {
+        (Some(Signal::Undelivered), Some(task)) => {
+            event.audience = task.mandate.audience.clone();
+            Fate::delivered(&task.id)
+        }
         (Some(Signal::Recalled(id)), _) => recall(tx, event, &id, now).await?,
         (Some(signal), Some(task))
             if task.result.is_some() && tx.bookmark(&pull_request_of(task)).await? == event.follows() =>
@@ -55,6 +68,12 @@ pub async fn sort(
             None => Fate::at(if event.addressed { Stage::Router } else { Stage::Filter }),
         },
     })
+}
+
+/// An outsider's "stop" stops nothing, but a task that wrote to them should hear it.
+fn may_be_obeyed(event: &Event, followed: bool) -> bool {
+    let outsider = event.source == Source::Feishu && event.trust != Trust::Member;
+    Order::of(event, followed).is_some_and(|order| order != Order::Stop || !outsider)
 }
 
 /// The bookmark that holds the thread of a task's own pull request.

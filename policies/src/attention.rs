@@ -12,7 +12,7 @@ use protocol::{Body, Heard, Kind, Listener, Notice, Outcome, Source, State, Task
 pub use self::digest::{Deferred, Release, Released, release};
 pub use self::enclosing::enclose;
 pub use self::settings::Settings;
-pub use self::wording::shorten;
+pub use self::wording::{shorten, undelivered};
 use crate::phrases::Phrase;
 
 /// The reason of every notice that waits for nothing but the end of quiet hours.

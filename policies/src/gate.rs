@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use llm::{Llm, Question, Role, object};
 use protocol::text::fenced;
-use protocol::{Deliverable, Mandate, TaskId};
+use protocol::{Deliverable, Mandate, Source, TaskId};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,7 +16,12 @@ pub const CHECK_OUT: &str = "check_out";
 /// To a guard, a report and a review are answers too.
 pub const ANSWER: &str = "answer";
 pub const REVIEW: &str = "review";
-pub const TOOLS: [&str; 9] = ["bash", "read", "write", "edit", INSTALL, CHECK_OUT, "submit", "ask", ANSWER];
+/// Its paths are its recipients' accounts.
+pub const SEND: &str = "send";
+/// A `send` that a person must see, whatever guards allow.
+pub const DISCLOSE: &str = "disclose";
+pub const TOOLS: [&str; 10] =
+    ["bash", "read", "write", "edit", INSTALL, CHECK_OUT, "submit", "ask", ANSWER, SEND];
 /// A guard in prose cannot read more, and what it has not read it cannot pass.
 const LONGEST_JUDGED: usize = 100_000;
 
@@ -50,6 +55,8 @@ pub struct Guard {
     tools: Option<Vec<String>>,
     pattern: Option<Regex>,
     paths: Option<GlobSet>,
+    /// Its paths are recipients.
+    has_to: bool,
     prose: Option<String>,
     then: Then,
     reason: String,
@@ -61,6 +68,7 @@ struct Written {
     tools: Option<Vec<String>>,
     pattern: Option<String>,
     paths: Option<Vec<String>>,
+    to: Option<Vec<String>>,
     prose: Option<String>,
     then: Then,
     reason: Option<String>,
@@ -78,6 +86,7 @@ pub fn by_mandate(mandate: &Mandate, tool: &str) -> Option<&'static str> {
         }
         INSTALL if mandate.is_unprompted() => Some("only a member's request may change dependencies"),
         CHECK_OUT | REVIEW if mandate.is_unprompted() => Some("only a member's request gets a review"),
+        SEND if mandate.is_unprompted() => Some("only a member's request may write to others"),
         _ => None,
     }
 }
@@ -109,13 +118,24 @@ fn by_patterns<'a>(guards: &'a [Guard], action: &Action<'_>) -> (Decision, Vec<&
     let (mut in_prose, plain): (Vec<_>, Vec<_>) =
         guards.iter().filter(|guard| guard.covers(action)).partition(|guard| guard.prose.is_some());
     let mut decision = Decision::default();
-    if action.tool == INSTALL {
-        decision.add(Then::Ask, "the setup would run on changed dependencies, with the network");
+    if let Some(why) = needs_approver(action.tool, &plain) {
+        decision.add(Then::Ask, why);
     }
     plain.iter().for_each(|guard| decision.add(guard.then, &guard.reason));
     let spared = !plain.is_empty() && decision.then == Then::Allow;
     in_prose.retain(|guard| !spared && guard.then > decision.then);
     (decision, in_prose)
+}
+
+/// Why the tool asks though no guard says so.
+fn needs_approver(tool: &str, guards: &[&Guard]) -> Option<&'static str> {
+    match tool {
+        INSTALL => Some("the setup would run on changed dependencies, with the network"),
+        SEND if guards.iter().any(|guard| guard.has_to && guard.then == Then::Allow) => None,
+        SEND => Some("it writes to someone who did not ask"),
+        DISCLOSE => Some("the task has read a stranger's words, or something that a recipient may not"),
+        _ => None,
+    }
 }
 
 async fn broken<'a>(
@@ -161,7 +181,9 @@ impl Decision {
 
 impl Guard {
     fn covers(&self, action: &Action<'_>) -> bool {
-        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == action.tool))
+        let used = if action.tool == DISCLOSE { SEND } else { action.tool };
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == used))
+            && (self.paths.is_none() || self.has_to == (used == SEND))
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(action.text))
             && self.paths.as_ref().is_none_or(|globs| {
                 let mut matched = action.paths.iter().map(|path| globs.is_match(path));
@@ -179,17 +201,25 @@ impl TryFrom<Written> for Guard {
     type Error = anyhow::Error;
 
     fn try_from(
-        Written { tools, pattern, paths, prose, then, reason, matches, passes }: Written,
+        Written { tools, pattern, paths, to, prose, then, reason, matches, passes }: Written,
     ) -> Result<Self> {
         for tool in tools.iter().flatten() {
             ensure!(TOOLS.contains(&tool.as_str()), "a guard's tool {tool:?} is not one of {TOOLS:?}");
         }
         ensure!(prose.is_none() || then != Then::Allow, "a guard in prose can only ask or deny");
+        ensure!(paths.is_none() || to.is_none(), "a guard has `paths` or `to`, not both");
+        for account in to.iter().flatten() {
+            let has_source =
+                account.split_once(':').is_some_and(|(source, _)| source.parse::<Source>().is_ok());
+            ensure!(has_source, "a guard's recipient {account:?} must start with mail:, feishu: or github:");
+        }
+        let has_to = to.is_some();
+        let paths = paths.or(to.map(|to| to.iter().map(|account| account.to_lowercase()).collect()));
         let described = prose
             .clone()
             .or(pattern.clone())
             .or(paths.as_ref().or(tools.as_ref()).map(|names| names.join(", ")));
-        ensure!(described.is_some(), "a guard needs `tools`, `pattern`, `paths` or `prose`");
+        ensure!(described.is_some(), "a guard needs `tools`, `pattern`, `paths`, `to` or `prose`");
         let pattern = pattern.as_deref().map(Regex::new).transpose()?;
         for (example, expected) in
             matches.iter().map(|one| (one, true)).chain(passes.iter().map(|one| (one, false)))
@@ -198,7 +228,15 @@ impl TryFrom<Written> for Guard {
             ensure!(found == Some(expected), "a guard's `pattern` disagrees with its example {example:?}");
         }
         let reason = reason.unwrap_or_else(|| format!("guard: {}", described.unwrap_or_default()));
-        Ok(Self { tools, pattern, paths: paths.as_deref().map(globs).transpose()?, prose, then, reason })
+        Ok(Self {
+            tools,
+            pattern,
+            paths: paths.as_deref().map(globs).transpose()?,
+            has_to,
+            prose,
+            then,
+            reason,
+        })
     }
 }
 
@@ -248,6 +286,18 @@ mod tests {
         assert_eq!(check(guards.clone(), "submit", "", &["docs/a.md"]), "Allow [], 0 in prose");
         assert_eq!(check(guards.clone(), "submit", "", &["docs/a.md", "bill.py"]), "Allow [], 1 in prose");
         assert_eq!(check(guards, "submit", "", &["db/1.sql"]), r#"Ask ["guard: /db/"], 0 in prose"#);
+    }
+
+    #[test]
+    fn only_naming_every_recipient_waives_a_sends_approval() {
+        let named = json!([{"to": ["mail:*@Example.com"], "then": "allow"}]);
+        let asks = |guards: &Value, tool, to: &[&str]| check(guards.clone(), tool, "", to).starts_with("Ask");
+        assert!(!asks(&named, SEND, &["mail:a@example.com", "mail:b@example.com"]));
+        assert!(asks(&named, SEND, &["mail:a@example.com", "mail:b@example.com.test"]));
+        assert!(asks(&named, DISCLOSE, &["mail:a@example.com"]));
+        let blanket = json!([{"tools": ["send"], "then": "allow"}, {"paths": ["**"], "then": "allow"}]);
+        assert!(asks(&blanket, SEND, &["mail:a@example.com"]));
+        assert!(check(json!([{"tools": ["send"], "then": "deny"}]), DISCLOSE, "", &[]).starts_with("Deny"));
     }
 
     #[test]

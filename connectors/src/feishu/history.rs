@@ -125,6 +125,9 @@ impl Feishu {
                 Err(error) => return Err(error),
             }
         }
+        if pass == Pass::AfterGap {
+            self.catch_up_with_started().await?;
+        }
         if all_known {
             self.change_watched(|watched| watched.compared = began).await?;
         }

@@ -10,6 +10,7 @@ mod frame;
 mod fuzz;
 mod history;
 mod message;
+mod outreach;
 mod people;
 mod receive;
 mod send;
@@ -25,8 +26,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use governor::Quota;
-use protocol::{Event, Failure};
+use protocol::outreach::Contact;
+use protocol::{Audience, Event, Failure};
 use serde::Deserialize;
+use store::outreach::Landed;
 use tokio::sync::{Mutex, Notify, OnceCell};
 
 use self::api::Api;
@@ -155,7 +158,19 @@ impl Connector for Feishu {
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
-        self.reply(message).await
+        Ok(self.reply(message).await?.id)
+    }
+
+    fn starts_threads(&self) -> bool {
+        true
+    }
+
+    async fn readers(&self, to: &str) -> Result<Audience, Failure> {
+        self.readers_of(to).await
+    }
+
+    async fn start(&self, contact: &Contact, message: &Message<'_>) -> Result<Landed, NotSent> {
+        self.write_to(contact, message).await
     }
 
     fn pace(&self) -> Pace {

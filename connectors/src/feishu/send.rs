@@ -16,31 +16,36 @@ pub const IN_TOPIC: &str = "in_topic";
 /// In `extra`: the message to reply to, for an event that is not one.
 pub const TARGET: &str = "target";
 /// Escaped twice, as JSON within JSON, it still fits Feishu's 150 KB.
-const LONGEST_TEXT: usize = 20_000;
+pub const LONGEST_TEXT: usize = 20_000;
 const NO_TOPICS_HERE: i64 = 230071;
 
 impl Feishu {
-    pub(super) async fn reply(&self, message: &Message<'_>) -> Result<String, NotSent> {
+    pub(super) async fn reply(&self, message: &Message<'_>) -> Result<Said, NotSent> {
         let earlier = match message.again {
-            true => self.find_sent(message).await.map_err(|error| match error {
-                Error::Refused { why, .. } => {
-                    NotSent::Unknown(format!("cannot look for an earlier try: {why}"))
-                }
-                error => error.into(),
-            })?,
+            true => self.find_sent(message).await.map_err(cannot_look)?,
             false => None,
         };
         let sent = match earlier {
             Some(sent) => sent,
             None => self.say(message).await?,
         };
+        let sent = Said { chat: message.answers.place.clone(), ..sent };
+        self.record_sent(&sent, message, false).await?;
+        Ok(sent)
+    }
+
+    pub(super) async fn record_sent(
+        &self,
+        sent: &Said,
+        message: &Message<'_>,
+        direct: bool,
+    ) -> Result<(), NotSent> {
         let record = async {
             self.inlet.set_bookmark(&format!("sent:{}", sent.id), message.id).await?;
             // Its topic may be new, and the answer will come there.
-            self.watch(&Said { chat: message.answers.place.clone(), ..sent.clone() }, false).await
+            self.watch(sent, direct).await
         };
-        record.await.map_err(|error| NotSent::Unclear(format!("{error:#}")))?;
-        Ok(sent.id)
+        record.await.map_err(|error| NotSent::Unclear(format!("{error:#}")))
     }
 
     /// The notice that a message carried, if Tomte sent it.
@@ -108,6 +113,13 @@ impl Feishu {
             }
         }
         Ok(None)
+    }
+}
+
+pub fn cannot_look(error: Error) -> NotSent {
+    match error {
+        Error::Refused { why, .. } => NotSent::Unknown(format!("cannot look for an earlier try: {why}")),
+        error => error.into(),
     }
 }
 

@@ -157,10 +157,11 @@ impl Api {
     async fn token(&self, repo: &str) -> Result<Secret, Error> {
         match &self.credentials {
             Credentials::Token(token) => Ok(token.clone()),
-            Credentials::App(app) => app
-                .token(&self.wire, repo)
-                .await
-                .map_err(|error| Error::Unsent(format!("the App has no token for {repo}: {error}"))),
+            Credentials::App(app) => app.token(&self.wire, repo).await.map_err(|error| {
+                let why = format!("the App has no token for {repo}: {error}");
+                // Its key is refused, or it is not installed there.
+                if matches!(error, Error::Status(..)) { Error::NoToken(why) } else { Error::Unsent(why) }
+            }),
         }
     }
 }

@@ -9,6 +9,7 @@ mod draft;
 mod events;
 mod examine;
 mod hearing;
+mod issues;
 mod links;
 mod manifest;
 pub(crate) mod markdown;
@@ -17,6 +18,7 @@ mod payload;
 mod people;
 mod poll;
 mod pull_request;
+mod reads;
 mod report;
 mod review;
 mod uploads;
@@ -32,9 +34,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use protocol::outreach::Contact;
 use protocol::{Audience, Enclosure, Event, Failure, Secret};
 use ring::hmac;
 use serde::Deserialize;
+use store::outreach::Landed;
 use tokio::sync::{Notify, watch};
 use url::Url;
 
@@ -191,6 +195,18 @@ impl Connector for GitHub {
             Some(Enclosure::Review(review)) => self.review(message, review).await,
             _ => self.comment(message).await,
         }
+    }
+
+    fn starts_threads(&self) -> bool {
+        true
+    }
+
+    async fn readers(&self, repo: &str) -> Result<Audience, Failure> {
+        self.readers_of(repo).await
+    }
+
+    async fn start(&self, contact: &Contact, message: &Message<'_>) -> Result<Landed, NotSent> {
+        self.write_issue(contact, message).await
     }
 }
 

@@ -38,6 +38,9 @@ pub enum Error {
     /// The request had no effect.
     #[error("{0}")]
     Unsent(String),
+    /// The host would give the App no token, so the request was not made.
+    #[error("{0}")]
+    NoToken(String),
     #[error("{0}")]
     Unclear(String),
 }
@@ -47,7 +50,7 @@ impl From<Error> for NotSent {
         match error {
             Error::Status(400 | 404 | 409 | 410 | 413 | 422 | 423, why) => Self::Refused(why),
             // A token can be replaced and a permission granted, so these are worth waiting for.
-            Error::Status(_, why) | Error::Unsent(why) => Self::Later(why),
+            Error::Status(_, why) | Error::Unsent(why) | Error::NoToken(why) => Self::Later(why),
             Error::Unclear(why) => Self::Unclear(why),
         }
     }

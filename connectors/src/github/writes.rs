@@ -55,6 +55,14 @@ impl GitHub {
         message: &Message<'_>,
         path: &str,
     ) -> Result<Option<String>, Error> {
+        Ok(self.earlier_post::<Comment>(message, path).await?.map(|post| post.html_url))
+    }
+
+    pub(super) async fn earlier_post<T: serde::de::DeserializeOwned>(
+        &self,
+        message: &Message<'_>,
+        path: &str,
+    ) -> Result<Option<T>, Error> {
         if !message.again {
             return Ok(None);
         }
@@ -63,7 +71,7 @@ impl GitHub {
             post["body"].as_str().is_some_and(|body| body.contains(&marker))
                 && login.as_ref().is_none_or(|login| post["user"]["login"] == *login)
         };
-        Ok(self.find::<Comment>(&message.answers.place, path, same).await?.map(|post| post.html_url))
+        self.find(&message.answers.place, path, same).await
     }
 
     /// Open or not. Gitea ignores the `head` filter, so the branch is compared here too.

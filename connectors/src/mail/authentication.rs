@@ -28,10 +28,16 @@ impl Members {
         })
     }
 
+    /// `address` is in lower case.
+    pub fn lists(&self, address: &str) -> bool {
+        let domain = address.rfind('@').map(|at| &address[at..]);
+        self.listed.iter().any(|entry| entry == address || Some(entry.as_str()) == domain)
+    }
+
     pub fn wrote(&self, letter: &Letter) -> bool {
         let (Some(server), Some(at)) = (&self.authserv_id, letter.author.rfind('@')) else { return false };
         letter.has_one_author
-            && self.listed.iter().any(|entry| *entry == letter.author || *entry == letter.author[at..])
+            && self.lists(&letter.author)
             && passed(&letter.authentication_results, server, &letter.author[at + 1..])
     }
 }

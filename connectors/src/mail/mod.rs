@@ -9,6 +9,7 @@ mod imap;
 mod letter;
 mod mailbox;
 mod nesting;
+mod outreach;
 mod quotes;
 mod receive;
 mod reply;
@@ -25,7 +26,10 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use governor::Quota;
 use lettre::Address;
+use protocol::outreach::Contact;
+use protocol::{Audience, Failure, Time};
 use serde::Deserialize;
+use store::outreach::Landed;
 
 use self::authentication::Members;
 use self::mailbox::Mailbox;
@@ -95,6 +99,38 @@ impl Connector for Mail {
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
+        self.post(message, |id| reply::compose(&self.address, id, message)).await
+    }
+
+    fn starts_threads(&self) -> bool {
+        self.smtp.is_some()
+    }
+
+    async fn readers(&self, to: &str) -> Result<Audience, Failure> {
+        self.readers_of(to)
+    }
+
+    async fn start(&self, contact: &Contact, message: &Message<'_>) -> Result<Landed, NotSent> {
+        let detail = self.post(message, |id| outreach::compose(&self.address, id, contact, message)).await?;
+        let (place, thread) = (self.address.to_string(), message.answers.thread.clone());
+        Ok(Landed { detail, place, thread, direct: false, at: Time::now() })
+    }
+
+    fn pace(&self) -> Pace {
+        Pace {
+            per_place: Quota::per_minute(REPLIES_PER_MINUTE),
+            per_thread_per_day: REPLIES_PER_THREAD_PER_DAY,
+        }
+    }
+}
+
+impl Mail {
+    /// `compose` is given the Message-ID.
+    async fn post(
+        &self,
+        message: &Message<'_>,
+        compose: impl FnOnce(&str) -> Result<lettre::Message>,
+    ) -> Result<String, NotSent> {
         if message.again {
             return Err(NotSent::Unknown("an earlier try may have arrived, so it is not sent again".into()));
         }
@@ -103,20 +139,12 @@ impl Connector for Mail {
             .as_ref()
             .ok_or_else(|| NotSent::Refused("replies need [mail.smtp] in the configuration".into()))?;
         let id = format!("{}@{}", message.id, self.address.domain());
-        let reply = reply::compose(&self.address, &id, message)
-            .map_err(|why| NotSent::Refused(format!("{why:#}")))?;
+        let mail = compose(&id).map_err(|why| NotSent::Refused(format!("{why:#}")))?;
         // First, because the answer to it may come before the server's.
         threads::remember_own(&self.inlet, &id, &message.answers.thread)
             .await
             .map_err(|why| NotSent::Later(format!("{why:#}")))?;
-        smtp::send(server, &self.address, &reply).await?;
+        smtp::send(server, &self.address, &mail).await?;
         Ok(format!("<{id}>"))
-    }
-
-    fn pace(&self) -> Pace {
-        Pace {
-            per_place: Quota::per_minute(REPLIES_PER_MINUTE),
-            per_thread_per_day: REPLIES_PER_THREAD_PER_DAY,
-        }
     }
 }

@@ -23,7 +23,7 @@ impl Mail {
         let shared = raw.clone();
         // On its own thread, a slow message delays no other work and a parser's panic ends nothing.
         match tokio::task::spawn_blocking(move || letter::read(&shared)).await {
-            Ok(Ok(letter)) => self.accept(letter).await,
+            Ok(Ok(letter)) => self.accept(letter, &raw).await,
             Ok(Err(why)) => self.set_aside(&raw, &format!("{why:#}")).await,
             Err(why) if why.is_panic() => self.set_aside(&raw, "the parser failed on it").await,
             Err(why) => Err(anyhow::Error::from(why).into()),
@@ -35,7 +35,7 @@ impl Mail {
         self.inlet.set_aside(&id, self.address.as_ref(), why).await.map(drop)
     }
 
-    async fn accept(&self, letter: Letter) -> Result<(), NotStored> {
+    async fn accept(&self, letter: Letter, raw: &[u8]) -> Result<(), NotStored> {
         let member = self.members.wrote(&letter);
         let id = id(&letter, member);
         let place = self.address.to_string();
@@ -43,9 +43,15 @@ impl Mail {
             let event = Event { id, source: Source::Mail, at: Time::now(), ..Event::default() };
             return self.inlet.accept(Incoming { arrival: Arrival::Own, ..event.into() }).await.map(drop);
         }
+        if let Some(bounce) = self.bounce(&letter, raw).await? {
+            return self.inlet.accept(bounce.into()).await.map(drop);
+        }
         // An out-of-office note is kept out of a member's thread too, where it would pass for an answer.
         let answerable = member && !letter.automatic;
-        let thread = threads::place(&self.inlet, &letter, &id, answerable).await?;
+        let thread = match self.sent_among(&letter.ancestors).await? {
+            Some(sent) => Thread { name: sent.to.address.thread, is_new: false, answers_tomte: true },
+            None => threads::place(&self.inlet, &letter, &id, answerable).await?,
+        };
         let (text, opening) = words(&letter, &thread);
         let author = letter.author.clone();
         let event = Event {

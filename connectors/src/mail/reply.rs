@@ -60,7 +60,7 @@ pub fn compose(from: &Address, id: &str, message: &Message<'_>) -> Result<lettre
     Ok(mail.multipart(MultiPart::mixed().singlepart(SinglePart::plain(body(message))).singlepart(file))?)
 }
 
-fn body(message: &Message<'_>) -> String {
+pub fn body(message: &Message<'_>) -> String {
     // Servers disagree on whether a lone carriage return ends a line, and so on where a mail ends.
     let text = protocol::text::without_nul(message.text).replace("\r\n", "\n").replace('\r', "\n");
     let options: Vec<_> =

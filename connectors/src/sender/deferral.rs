@@ -42,6 +42,7 @@ pub async fn release(tx: &mut Tx, settings: &Settings, chat: &str, now: Time) ->
             }
         };
         tx.update_notice(read, &next, now).await?;
+        super::outreach::report_loss(tx, &read.notice, next.delivery, &next.detail, now).await?;
     }
     match release.digest {
         Some(digest) => tx.insert_notice(&digest, Delivery::Pending, now).await,

@@ -7,7 +7,7 @@ use policies::attention::{self, Decision, Settings, Situation};
 use protocol::{Delivery, Event, Notice, Task, Time};
 use store::{Db, Outgoing, Tx};
 
-use super::deferral;
+use super::{deferral, outreach};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const LOOK_BEHIND: i64 = 50;
@@ -23,7 +23,8 @@ pub async fn pass(
 ) -> Result<bool> {
     let (notice, lane) = (&read.notice, read.notice.lane());
     let answered = answered_by(tx, notice).await?;
-    let account = answered.as_ref().map(Event::account).unwrap_or_default();
+    let recipient = notice.contact.as_ref().and_then(|contact| contact.accounts().into_iter().next());
+    let account = recipient.or(answered.as_ref().map(Event::account)).unwrap_or_default();
     let (to_chat, to_person) = match attention::counts(notice) {
         true => tx.counted_since(read, &account, settings.today(now)).await?,
         false => (0, 0),
@@ -46,7 +47,9 @@ pub async fn pass(
         Decision::Send if attention::counts(notice) => tx.count_notice(read, &account, now).await?,
         Decision::Send => {}
         Decision::Withhold(why) => {
-            tx.update_notice(read, &read.becomes(Delivery::Withheld, why), now).await?;
+            if tx.update_notice(read, &read.becomes(Delivery::Withheld, why), now).await? {
+                outreach::report_loss(tx, notice, Delivery::Withheld, why, now).await?;
+            }
         }
         Decision::Defer(until, why) => deferral::defer(tx, read, until, why).await?,
     }

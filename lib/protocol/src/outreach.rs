@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
 use crate::text::Language;
-use crate::{Address, Audience, Body, Kind, Listener, Notice, Source, TaskId, Time};
+use crate::{Address, Audience, Body, Event, Kind, Listener, Notice, Signal, Source, TaskId, Time, Trust};
 
 requests!("sources": Outlets -> Vec<Source>, Readers -> Vec<Audience>, ReadCi -> Ci, ReadThread -> Thread);
 
@@ -41,6 +41,27 @@ impl Contact {
         let first = self.follows.as_ref().unwrap_or(&notice.id);
         notice.to.address.thread = format!("sent-{}", first.get(..12).unwrap_or(first));
         Notice { contact: Some(self), ..notice }
+    }
+}
+
+impl Notice {
+    /// Tells its task `what` became of it, in Tomte's own words and once for each `occasion`.
+    pub fn undelivered(&self, occasion: &str, what: &str, at: Time) -> Event {
+        let Address { source, place, thread, .. } = self.to.address.clone();
+        Event {
+            id: format!("{}:undelivered-{}", self.id, &crate::digest(occasion)[..8]),
+            author: "Tomte".to_owned(),
+            text: format!("Your message to {place} {what}"),
+            bot: true,
+            silent: true,
+            trust: Trust::Member,
+            signal: Some(Signal::Undelivered),
+            source,
+            place,
+            thread,
+            at,
+            ..Event::default()
+        }
     }
 }
 

@@ -45,6 +45,7 @@ impl Tx {
         if inserted.rows_affected() == 1 && delivery != Delivery::Pending {
             self.announce(notice, delivery);
         }
+        self.insert_started(notice).await?;
         if let Some(task) = &notice.task {
             // In a flat chat, a reply to this notice is for its task.
             let anchor = notice.to.address.anchor(&notice.id);

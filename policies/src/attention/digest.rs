@@ -45,6 +45,7 @@ pub fn release(deferred: &[Deferred], settings: &Settings, now: Time) -> Release
 fn released(Deferred { notice, task, since }: &Deferred, open: Time, now: Time) -> Released {
     // An answer means little away from its question, and a repository has no one place that all read.
     let needs_its_thread = notice.to.address.source == Source::Github
+        || notice.contact.is_some()
         || task.as_ref().is_some_and(|task| task.mandate.delivers == Deliverable::Answer);
     match task.as_ref().and_then(|task| staleness(notice, task)) {
         Some(why) => Released::Stale(why),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use protocol::text::{Language, one_line};
-use protocol::{Body, Notice, Source};
+use protocol::{Body, Notice, Source, TaskId};
 
 /// In characters: about two screens of a phone.
 pub const LONGEST_IN_CHAT: usize = 1500;
@@ -27,6 +27,16 @@ pub fn shorten<'a>(notice: &Notice, text: &'a str) -> Cow<'a, str> {
     };
     let start = text.chars().take(LONGEST_IN_CHAT - KEPT_END - gap.chars().count());
     start.chain(gap.chars()).chain(text.chars().skip(length - KEPT_END)).collect::<String>().into()
+}
+
+/// For whoever asked for a task that ended before its message was lost.
+pub fn undelivered(language: Language, task: &TaskId) -> String {
+    match language {
+        Language::English => {
+            format!("A message that I wrote for this may not have arrived: see `tomte task show {task}`.")
+        }
+        Language::Chinese => format!("我为此写的一条消息可能没有送达，见 `tomte task show {task}`。"),
+    }
 }
 
 pub fn digest(notices: &[&Notice], language: Language) -> String {

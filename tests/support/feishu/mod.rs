@@ -72,7 +72,7 @@ type Shared = Arc<Mutex<Tenant>>;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reply {
     pub id: String,
-    /// The message that it replies to, or else its chat.
+    /// The message that it replies to, or else its chat or person.
     pub to: String,
     pub in_topic: bool,
     /// Empty for a card.

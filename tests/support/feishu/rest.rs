@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use protocol::Time;
 use serde_json::{Value, json};
 
-use super::{APP_ID, BOT, Draft, GUESTS, Mishap, Reply, SECRET, Shared, TEAM, wire};
+use super::{APP_ID, BOT, DIRECT, Draft, GUESTS, Mishap, Reply, SECRET, Shared, TEAM, wire};
 
 pub fn routes(tenant: Shared) -> Router {
     let chats =
@@ -140,9 +140,19 @@ async fn upload(State(tenant): State<Shared>, headers: HeaderMap, body: String) 
     }
 }
 
-async fn create(State(tenant): State<Shared>, Json(body): Json<Value>) -> Response {
-    let chat = body["receive_id"].as_str().unwrap();
-    deliver(tenant, chat, draft(chat, &body), &body).await
+/// Whoever the person, it is the one direct chat.
+async fn create(
+    State(tenant): State<Shared>,
+    Query(query): Query<HashMap<String, String>>,
+    Json(body): Json<Value>,
+) -> Response {
+    let to = body["receive_id"].as_str().unwrap();
+    let chat = match query["receive_id_type"].as_str() {
+        "open_id" if to.starts_with("ou_") => DIRECT,
+        "chat_id" if to.starts_with("oc_") => to,
+        _ => return refuse(230001),
+    };
+    deliver(tenant, to, draft(chat, &body), &body).await
 }
 
 async fn reply(State(tenant): State<Shared>, Path(id): Path<String>, Json(body): Json<Value>) -> Response {

@@ -108,7 +108,7 @@ impl Host {
         if let ("POST", ["app-manifests", code, "conversions"]) = (method, path) {
             return self.conversions.remove(*code).map_or_else(|| refusal(404), |app| reply(201, app));
         }
-        let known = self.app.as_ref().map_or(token == TOKEN, |app| app.granted(token));
+        let known = self.app.as_ref().map_or(token == TOKEN, |app| app.granted(token)) && !self.revoked;
         match (method, path) {
             ("GET", ["user-attachments", "files", _, name]) if known || !self.private => self.redirect(name),
             _ if !known => refusal(401),
@@ -159,7 +159,18 @@ impl Host {
                 "check_runs",
                 self.checks.iter().filter(|check| check["head_sha"] == *sha).cloned().collect(),
             ),
-            ["actions", "runs"] => counted("workflow_runs", self.runs.iter().rev().cloned().collect()),
+            ["commits", name] => match self.commit(&name.replace("%2F", "/")) {
+                Some(sha) => reply(200, json!({"sha": sha})),
+                None => refusal(422),
+            },
+            ["commits", sha, "status"] => {
+                let here = self.statuses.iter().filter(|(on, _)| on == sha);
+                counted("statuses", here.map(|(_, status)| status.clone()).collect())
+            }
+            ["actions", "runs"] => {
+                let wanted = |run: &&Value| query.get("head_sha").is_none_or(|sha| run["head_sha"] == *sha);
+                counted("workflow_runs", self.runs.iter().rev().filter(wanted).cloned().collect())
+            }
             ["actions", "runs", id, "jobs"] => {
                 let id: u64 = id.parse().unwrap();
                 let run = self.runs.iter().find(|run| run["id"] == id).unwrap();
@@ -189,6 +200,14 @@ impl Host {
         let (body, mut post) = (sent["body"].as_str().unwrap(), sent.clone());
         let (status, made) = match (method, path) {
             ("POST", ["issues", _, "comments"]) => (201, self.add_comment(number, self.login(), body)),
+            ("POST", ["issues"]) => {
+                let number = (50..).find(|number| !self.issues.contains_key(number)).unwrap();
+                let mut issue = self.new_issue(number, self.login(), body);
+                issue["title"] = sent["title"].clone();
+                issue["html_url"] = json!(format!("https://github.example/acme/calc/issues/{number}"));
+                self.issues.insert(number, issue.clone());
+                (201, issue)
+            }
             ("POST", ["pulls"]) => {
                 let number = (100..).find(|number| !self.issues.contains_key(number)).unwrap();
                 let pull =

@@ -46,6 +46,10 @@ pub struct Host {
     pub no_drafts: bool,
     /// The token's account may not push.
     pub read_only: bool,
+    /// No token is good any more.
+    pub revoked: bool,
+    /// The latest of each context, with its commit.
+    pub statuses: Vec<(String, Value)>,
     /// New Apps, by the code that gives each away once.
     pub(super) conversions: HashMap<String, Value>,
     pub(super) runs: Vec<Value>,
@@ -80,6 +84,12 @@ impl Host {
     pub fn head(&self, name: &str) -> Value {
         let sha = command("git").args(["rev-parse", name]).current_dir(&self.git).output().unwrap();
         branch(name, &crate::support::stdout(sha), self.repository())
+    }
+
+    pub(super) fn commit(&self, name: &str) -> Option<String> {
+        let found =
+            command("git").args(["rev-parse", "--verify", name]).current_dir(&self.git).output().unwrap();
+        found.status.success().then(|| crate::support::stdout(found))
     }
 
     /// `None` for commits that the repository lacks.

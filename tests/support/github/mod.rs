@@ -219,7 +219,7 @@ impl GitHub {
         self.end(tomte, number, false).await;
     }
 
-    /// Waits for the next write, which must be to `path`. The first pull request is number 100, so
+    /// Waits for the next write, which must be to `path`. The first issue is number 50 and the first pull request 100, so
     /// an update of its body is `pulls/100`.
     pub async fn next(&self, path: &str) -> Value {
         let (posted_to, post) = eventually(path, async || {

@@ -16,6 +16,10 @@ pub async fn thread(worker: &Worker, task: &Task, name: &str) -> Result<Thread, 
         locate(worker, task, name.trim()).await.map_err(Failure::unavailable)?.ok_or_else(|| {
             Failure::Refused(format!("{name:?} is not a thread of this task or its repository"))
         })?;
+    if source == Source::Github && !thread.contains('#') {
+        // Its issue is still on its way.
+        return Ok(Thread { messages: Vec::new() });
+    }
     worker.bus.call(&ReadThread { task: task.id.clone(), source, thread }).await
 }
 
@@ -27,6 +31,9 @@ async fn locate(worker: &Worker, task: &Task, name: &str) -> anyhow::Result<Opti
         return Ok(Some((Source::Github, format!("{repo}#{number}"))));
     }
     let mut db = worker.store.read().await?;
+    if let Some(started) = db.started(&task.id, name).await? {
+        return Ok(Some((started.source, started.thread.unwrap_or(started.name))));
+    }
     let events = db.events_of(&task.id).await?;
     let given = events.iter().filter(|heard| heard.fate.verdict != Some(Verdict::Duplicate));
     let mut addresses = given.map(|heard| heard.event.address());
