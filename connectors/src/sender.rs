@@ -11,7 +11,7 @@ use anyhow::Result;
 use bus::Bus;
 use governor::{DefaultKeyedRateLimiter, RateLimiter};
 use policies::attention;
-use protocol::{Body, Delivery, Event, Failure, Notice, Queue, Source, Time};
+use protocol::{Body, Delivery, Event, Failure, Queue, Source, Time};
 use store::outreach::Landed;
 use store::{Outgoing, Store};
 
