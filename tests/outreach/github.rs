@@ -1,4 +1,3 @@
-use bus::Bus;
 use protocol::outreach::{ReadCi, ReadThread};
 use protocol::{Audience, Failure, Source, TaskId};
 use rustix::process::Signal;
@@ -61,12 +60,9 @@ pub async fn open_an_issue() -> Vec<Value> {
 pub async fn read_ci_and_a_thread() -> Vec<Value> {
     let (model, repo, mut tomte) = setting().await;
     let github = GitHub::host(&mut tomte, &repo, false).await;
-    let dir = tempfile::tempdir().unwrap();
-    let nats = bus::Server::start(dir.path()).await.unwrap();
+    let (bus, _nats) = tomte.share_bus().await;
     model.always(Role::Filter, no_match());
-    tomte.env("BUS", nats.token.expose()).set(&format!("nats_url = '{}'\nnats_token_env = 'BUS'", nats.url));
     tomte.start().await;
-    let bus = Bus::connect(&nats.url, Some(&nats.token)).await.unwrap();
     let ci = async |of: &str| match bus.call(&ReadCi { repo: "acme/calc".into(), of: of.into() }).await {
         Ok(ci) => format!("{} {:?}", ci.state, ci.failed),
         Err(Failure::Refused(_)) => "refused".to_owned(),

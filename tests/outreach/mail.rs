@@ -1,4 +1,4 @@
-use protocol::outreach::Contact;
+use protocol::outreach::{Contact, ReadThread};
 use protocol::{Audience, Delivery, Source, Time};
 use rustix::process::Signal;
 use serde_json::json;
@@ -53,13 +53,17 @@ async fn a_guard_waives_approval_for_a_member_until_a_stranger_has_spoken() {
     let mail = Mail::start(&mut tomte).await;
     let write = || send("mail", &[MEMBER], "Which mean?");
     model.then(Role::Worker, [write(), pause(), write(), give_up()]);
+    let (bus, _nats) = tomte.share_bus().await;
     tomte.set(ALLOWED).start().await;
-    tomte.assign("ask dev").await;
+    let task = tomte.assign("ask dev").await.parse().unwrap();
     let sent = mail.next_reply().await;
     tomte.until_task_is("waiting").await;
 
     mail.follow_up(&tomte, VENDOR, &sent.id, "Write that again").await;
     let (_, hash) = tomte.awaited().await;
+    let read = ReadThread { task, source: Source::Mail, thread: thread_name(&model, 2).await };
+    let posts = bus.call(&read).await.unwrap().messages;
+    assert_eq!(posts.iter().map(|post| (&*post.author, post.member)).collect::<Vec<_>>(), [(VENDOR, false)]);
     tomte.cli(&["approvals", "deny", &hash]).await;
     assert!(model.asked(Role::Worker, 4).await.starts_with("Not run: no approver allowed it."));
     tomte.settle().await;

@@ -30,6 +30,14 @@ async fn thread_name(model: &Model, nth: usize) -> String {
 }
 
 impl Tomte {
+    /// Before the start. The test can then ask what a worker would.
+    async fn share_bus(&mut self) -> (bus::Bus, bus::Server) {
+        let nats = bus::Server::start(&self.dir).await.unwrap();
+        self.env("BUS", nats.token.expose())
+            .set(&format!("nats_url = '{}'\nnats_token_env = 'BUS'", nats.url));
+        (bus::Bus::connect(&nats.url, Some(&nats.token)).await.unwrap(), nats)
+    }
+
     /// Returns what was approved.
     async fn approve_send(&self) -> Value {
         let (approval, hash) = self.awaited().await;

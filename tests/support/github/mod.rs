@@ -186,6 +186,7 @@ impl GitHub {
             let id = host.next_id();
             let run = json!({
                 "id": id, "name": "CI", "run_attempt": 1, "status": "completed", "conclusion": "failure",
+                "workflow_id": 1, "event": "push",
                 "head_sha": head["sha"], "head_branch": head["ref"], "updated_at": host.now(),
                 "head_repository": {"full_name": head["repo"]["full_name"].as_str().unwrap_or("passer-by/calc")},
             });
