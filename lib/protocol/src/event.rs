@@ -57,6 +57,8 @@ pub enum Signal {
     Closed,
     /// The event with this id was taken back.
     Recalled(String),
+    /// What Tomte sent to this thread bounced, was refused, or may not have arrived.
+    Undelivered,
 }
 
 /// A file that came with an event. The store keeps its content under `digest`.
@@ -133,7 +135,9 @@ impl Address {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Source {

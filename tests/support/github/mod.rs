@@ -186,6 +186,7 @@ impl GitHub {
             let id = host.next_id();
             let run = json!({
                 "id": id, "name": "CI", "run_attempt": 1, "status": "completed", "conclusion": "failure",
+                "workflow_id": 1, "event": "push",
                 "head_sha": head["sha"], "head_branch": head["ref"], "updated_at": host.now(),
                 "head_repository": {"full_name": head["repo"]["full_name"].as_str().unwrap_or("passer-by/calc")},
             });
@@ -219,7 +220,7 @@ impl GitHub {
         self.end(tomte, number, false).await;
     }
 
-    /// Waits for the next write, which must be to `path`. The first pull request is number 100, so
+    /// Waits for the next write, which must be to `path`. The first issue is number 50 and the first pull request 100, so
     /// an update of its body is `pulls/100`.
     pub async fn next(&self, path: &str) -> Value {
         let (posted_to, post) = eventually(path, async || {
