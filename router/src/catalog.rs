@@ -43,6 +43,7 @@ impl Clues {
                 clues.text = Text {
                     title: clip(title, LONGEST_SEARCHED).into(),
                     body: clip(opening, LONGEST_SEARCHED).into(),
+                    ..Text::default()
                 };
                 clues.excerpt = one_line(&format!("{} {opening}", one_line(&text, 300)), 400);
                 clues.place.clone_from(&event.place);
@@ -106,7 +107,8 @@ impl Catalog {
         let allowed: HashSet<&'a str> = among.iter().copied().collect();
         let linked =
             among.iter().copied().filter(|id| self.get(id).is_some_and(|known| known.is_linked_to(report)));
-        let found = self.index.search(&report.text, MOST_CANDIDATES, |id| allowed.contains(id.as_str()));
+        let found =
+            self.index.search(&report.text, None, MOST_CANDIDATES, |id| allowed.contains(id.as_str()));
         let named = favoured.iter().copied().chain(found.into_iter().map(String::as_str));
         let mut seen = HashSet::new();
         let ranked =

@@ -5,6 +5,7 @@ pub mod memory;
 mod words;
 
 pub use embedder::{Embedder, Settings};
+pub use store::vectors::Vector;
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -21,6 +22,19 @@ const TITLE_WEIGHT: f32 = 3.0;
 pub struct Text {
     pub title: String,
     pub body: String,
+    pub author: String,
+    pub at: Option<protocol::Time>,
+}
+
+impl Text {
+    pub fn plain(body: impl Into<String>) -> Self {
+        Self { body: body.into(), ..Self::default() }
+    }
+
+    /// A query that names the author or the date prefers it.
+    pub fn said(author: impl Into<String>, at: protocol::Time, body: impl Into<String>) -> Self {
+        Self { author: author.into(), at: Some(at), ..Self::plain(body) }
+    }
 }
 
 pub struct Index<K> {
@@ -86,8 +100,27 @@ impl<K: Clone + Ord + Hash> Index<K> {
         self.free.push(slot);
     }
 
+    pub fn set_vector(&mut self, _key: &K, _vector: &Vector) {}
+
+    pub fn has_vector(&self, _key: &K) -> bool {
+        false
+    }
+
+    /// `key` is the next message after `previous` in one conversation.
+    pub fn follow(&mut self, _key: &K, _previous: &K) {}
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
     /// The best `most` of the `allowed` documents that share a word with the query, best first.
-    pub fn search(&self, query: &Text, most: usize, allowed: impl Fn(&K) -> bool) -> Vec<&K> {
+    pub fn search(
+        &self,
+        query: &Text,
+        _vector: Option<&Vector>,
+        most: usize,
+        allowed: impl Fn(&K) -> bool,
+    ) -> Vec<&K> {
         let scored = self.scores(query).into_iter().zip(&self.documents).filter(|(score, _)| *score > 0.0);
         let mut hits: Vec<(f32, &K)> = scored
             .filter_map(|(score, document)| Some((score, &document.as_ref()?.key)))
@@ -147,13 +180,13 @@ mod tests {
 
     fn text(text: &str) -> Text {
         let (title, body) = text.split_once('\n').unwrap_or(("", text));
-        Text { title: title.into(), body: body.into() }
+        Text { title: title.into(), body: body.into(), ..Text::default() }
     }
 
     fn check(documents: &[&str], query: &str) -> Vec<usize> {
         let mut index = Index::default();
         documents.iter().enumerate().for_each(|(key, document)| index.add(key, &text(document)));
-        index.search(&text(query), 10, |_| true).into_iter().copied().collect()
+        index.search(&text(query), None, 10, |_| true).into_iter().copied().collect()
     }
 
     #[test]
@@ -175,7 +208,7 @@ mod tests {
     fn one_document_is_found_among_a_hundred_thousand() {
         let mut index = Index::default();
         (0..100_000).for_each(|key| index.add(key, &text(&format!("bug {key}"))));
-        assert_eq!(index.search(&text("bug 4711"), 2, |key| *key > 0), [&4711, &1]);
+        assert_eq!(index.search(&text("bug 4711"), None, 2, |key| *key > 0), [&4711, &1]);
     }
 
     proptest! {
@@ -198,7 +231,7 @@ mod tests {
                 document.iter().for_each(|document| fresh.add(key, &text(document)));
             }
             prop_assert_eq!(changed.postings.len(), fresh.postings.len());
-            prop_assert_eq!(changed.search(&text(&query), 3, |_| true), fresh.search(&text(&query), 3, |_| true));
+            prop_assert_eq!(changed.search(&text(&query), None, 3, |_| true), fresh.search(&text(&query), None, 3, |_| true));
         }
     }
 }
