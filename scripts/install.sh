@@ -47,6 +47,17 @@ node_modules() {
   echo "$*" > "$dir/installed"
 }
 
+# A sentence model from Hugging Face, in a folder under .peers.
+sentence_model() {
+  local dir=.peers/${1#*/} file
+  [[ -d $dir ]] && return
+  for file in config.json 1_Pooling/config.json sentence_bert_config.json tokenizer.json model.safetensors; do
+    curl --fail --silent --show-error --location --retry 3 --create-dirs --output "$dir.part/$file" \
+      "${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$file"
+  done
+  mv "$dir.part" "$dir"
+}
+
 # Maven runs offline from Debian's own repository, and pnpm from a store that holds the sample workspace's packages.
 test_runners() {
   local plugins=/usr/share/maven-repo/org/apache/maven/plugins pnpm=pnpm@10.34.11 wanted
@@ -110,6 +121,8 @@ for purpose; do
         micromamba create --yes --quiet --prefix "$PWD/.peers/conda" --channel conda-forge gitea mailpit 'llama.cpp=*=cpu*'
       fi
       test_runners
+      sentence_model ibm-granite/granite-embedding-107m-multilingual
+      sentence_model sentence-transformers/all-MiniLM-L6-v2
       if [[ ! -f .peers/smol.gguf ]]; then
         venv convert gguf huggingface_hub ml_dtypes safetensors
         .peers/convert/bin/python scripts/small_model.py .peers/smol.gguf

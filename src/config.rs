@@ -203,6 +203,7 @@ impl Config {
             .into_iter()
             .chain(&mut self.policies_dir)
             .chain(&mut self.plans_dir)
+            .chain(&mut self.search.folder)
             .chain(&mut self.sandbox.read_only)
             .chain(self.github.iter_mut().flat_map(|github| &mut github.private_key_file))
         {
@@ -213,7 +214,7 @@ impl Config {
             "limits.tasks_at_once must be from 1 to 1000"
         );
         ensure!(self.limits.percent_for_requests <= 100, "limits.percent_for_requests must be from 0 to 100");
-        self.search.anchor(&anchor);
+        self.search.check()?;
         self.retention.check()?;
         policies::people::check(&self.people)?;
         let mut names = std::collections::HashSet::new();
@@ -224,9 +225,14 @@ impl Config {
         Ok(self)
     }
 
-    /// A role's model and then its fallback. `vision` has none unless one is named for it.
+    /// A role's model and then its fallback. An optional role has none unless one is named for it.
     pub fn models_of(&self, role: llm::Role) -> Result<Vec<(llm::Settings, Option<Secret>)>> {
-        if role == llm::Role::Vision && self.models.vision.is_none() {
+        let is_unset = match role {
+            llm::Role::Vision => self.models.vision.is_none(),
+            llm::Role::Embedding => self.search.provider.is_none() || !self.search.embeddings,
+            _ => false,
+        };
+        if is_unset {
             return Ok(Vec::new());
         }
         let first = self.model(role)?;
@@ -247,6 +253,7 @@ impl Config {
             llm::Role::Watchdog => &models.watchdog,
             llm::Role::Advisor => &models.advisor,
             llm::Role::Vision => &models.vision,
+            llm::Role::Embedding => &self.search.provider,
         };
         let Some(settings) = own
             .clone()
@@ -257,6 +264,13 @@ impl Config {
             bail!("no model: set one of {keys}, or add [models.default] to tomte.toml");
         };
         self.with_key(settings)
+    }
+
+    /// For commands that search with no service. It needs no other model's key.
+    pub fn embedder(&self, store: &store::Store) -> Result<recall::Embedder> {
+        let only = |role| if role == llm::Role::Embedding { self.models_of(role) } else { Ok(Vec::new()) };
+        let llm = llm::Llm::new(store.clone(), self.limits.daily(), only)?;
+        recall::Embedder::new(&self.search, &self.data_dir, Some(llm))
     }
 
     /// Checks the settings too.

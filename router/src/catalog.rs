@@ -1,14 +1,18 @@
 //! What each task and claim is about, read once and kept in memory. SQL can always fill it again.
 
+mod vectors;
+
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use anyhow::Result;
 use policies::links;
 use protocol::text::{clip, one_line};
 use protocol::{Event, Source, Task, Verdict};
-use recall::{Index, Text};
-use store::{Claim, Db};
+use recall::{Embedder, Index, Text, Vector};
+use store::{Claim, Db, Store};
 
+use self::vectors::Vectors;
 use crate::trace;
 
 /// The most that the model chooses among.
@@ -16,11 +20,16 @@ pub const MOST_CANDIDATES: usize = 10;
 const MOST_MESSAGES: usize = 10;
 const LONGEST_SEARCHED: usize = 4000;
 const LONGEST_READ: usize = 40_000;
+/// How long a decision waits for the vectors of tasks. Those still missing compete by keywords.
+const VECTORS_WAIT: Duration = Duration::from_secs(1);
+/// A duplicate is about as likely to be of the last ten reports as of the ninety before them.
+const AGAINST_AGE: f32 = 0.5;
 
 /// What some messages give away about their bug.
 #[derive(Debug, Default)]
 pub struct Clues {
     text: Text,
+    vector: Option<Vector>,
     /// The issues that it is, for certain.
     issues: Vec<String>,
     mentions: Vec<String>,
@@ -86,6 +95,7 @@ impl Clues {
 #[derive(Default)]
 pub struct Catalog {
     index: Index<String>,
+    vectors: Vectors,
     clues: HashMap<String, Clues>,
     /// Each task's result when it was read.
     results: HashMap<String, Option<String>>,
@@ -93,7 +103,9 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn add(&mut self, id: &str, mut clues: Clues) {
-        self.index.add(id.to_owned(), &std::mem::take(&mut clues.text));
+        let text = std::mem::take(&mut clues.text);
+        self.index.add(id.to_owned(), &text);
+        self.vectors.want(id, text.passage());
         self.clues.insert(id.to_owned(), clues);
     }
 
@@ -101,24 +113,44 @@ impl Catalog {
         self.clues.get(id)
     }
 
-    /// The likeliest of `among`: what is linked, then `favoured`, then what search finds. Any room that is
-    /// left goes to the first of the rest, since a report in another language shares no word.
+    /// Lets `report` be compared by meaning, as far as that is ready within a moment. While all that it
+    /// holds can be candidates there is nothing to search, and so no model is loaded.
+    pub async fn embed(&mut self, report: &mut Clues, embedder: &Embedder, store: &Store) {
+        let is_needed = self.clues.len() > MOST_CANDIDATES;
+        self.vectors.start(embedder, store, is_needed);
+        report.vector = if is_needed { embedder.query(&report.text).await } else { None };
+        if report.vector.is_some() {
+            tokio::time::timeout(VECTORS_WAIT, self.finish_embedding()).await.ok();
+        }
+    }
+
+    /// Takes in vectors until the work that [`Self::embed`] started has ended.
+    pub async fn finish_embedding(&mut self) {
+        while let Some((id, vector)) = self.vectors.next().await {
+            self.index.set_vector(&id, &vector);
+        }
+    }
+
+    /// The likeliest of `among`, which has the newest first: what is linked, then `favoured`, then what search
+    /// finds. Any room that is left goes to the first of the rest, which may be in another language.
     pub fn candidates<'a>(&self, report: &Clues, among: &[&'a str], favoured: &[&str]) -> Vec<&'a str> {
-        let allowed: HashSet<&'a str> = among.iter().copied().collect();
+        let ages: HashMap<&'a str, u32> = among.iter().copied().zip(1..).collect();
         let linked =
             among.iter().copied().filter(|id| self.get(id).is_some_and(|known| known.is_linked_to(report)));
-        let found =
-            self.index.search(&report.text, None, MOST_CANDIDATES, |id| allowed.contains(id.as_str()));
+        let odds = |id: &String| ages.get(id.as_str()).map(|&age| -AGAINST_AGE * (age as f32).ln());
+        let found = self.index.search_with_odds(&report.text, report.vector.as_ref(), MOST_CANDIDATES, odds);
         let named = favoured.iter().copied().chain(found.into_iter().map(String::as_str));
         let mut seen = HashSet::new();
-        let ranked =
-            linked.chain(named.filter_map(|id| allowed.get(id).copied())).chain(among.iter().copied());
+        let ranked = linked
+            .chain(named.filter_map(|id| ages.get_key_value(id).map(|(id, _)| *id)))
+            .chain(among.iter().copied());
         ranked.filter(|id| seen.insert(*id)).take(MOST_CANDIDATES).collect()
     }
 
     /// So that it is read again, with what has been added to it.
     pub(crate) fn forget(&mut self, id: &str) {
         self.index.remove(&id.to_owned());
+        self.vectors.forget(id);
         self.clues.remove(id);
         self.results.remove(id);
     }

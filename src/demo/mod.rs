@@ -35,6 +35,7 @@ pub struct Args {
 pub async fn run(args: &Args, users_config: impl AsyncFn() -> Result<Config>) -> Result<()> {
     let dir = tempfile::Builder::new().prefix("tomte-demo-").tempdir()?;
     let mut config = Config { listen: ([127, 0, 0, 1], 0).into(), ..Config::default() };
+    config.search = recall::Settings::off();
     config.listening.window = Duration::from_secs(1);
     config.repos = vec![Repo {
         name: "acme/shop".into(),

@@ -67,6 +67,11 @@ async fn examine(config: Result<Config>, scratch: &Path, report: &mut Report) ->
         }
     };
 
+    if let Some(store) = &store {
+        let check = report.during("search", search(&config, store)).await;
+        report.add(check)?;
+    }
+
     // From here on, nothing can reach the service's folders or answer its requests.
     config.hidden.push(std::mem::replace(&mut config.data_dir, scratch.to_owned()));
     if config.nats_url.is_some() {
@@ -103,6 +108,20 @@ async fn record(config: &Config) -> Result<(Store, Vec<Heard>)> {
     store.begin().await?.commit().await?;
     let recent = store.read().await?.latest_events(Time::now() - LATELY, MOST_EVENTS).await?;
     Ok((store, recent))
+}
+
+/// A machine with no way to the hub is not broken: its search works by keywords.
+async fn search(config: &Config, store: &Store) -> Check {
+    let remedy = "Until then, search is by keywords. See docs/search.md.";
+    let recall::Settings { model, folder, provider, .. } = &config.search;
+    match async { config.embedder(store)?.examine().await }.await {
+        Err(why) if model.is_none() && folder.is_none() && provider.is_none() => Check::unverified(
+            "search",
+            why,
+            &format!("Set HF_ENDPOINT to a mirror, or search.folder. {remedy}"),
+        ),
+        found => Check::of("search", found, &format!("Mend [search]. {remedy}")),
+    }
 }
 
 async fn connectors(

@@ -45,7 +45,7 @@ pub async fn check(config: &Config, store: Option<Store>, report: &mut Report) -
 /// Neither list has a repeat.
 fn probes(config: &Config) -> (Vec<Probe>, Vec<String>) {
     let (mut probes, mut faults) = (Vec::<Probe>::new(), Vec::new());
-    for role in Role::ALL {
+    for role in Role::ALL.into_iter().filter(|role| *role != Role::Embedding) {
         let models = config.models_of(role).unwrap_or_else(|fault| {
             let fault = format!("{fault:#}");
             faults.extend((!faults.contains(&fault)).then_some(fault));

@@ -51,8 +51,19 @@ impl<'a> Arena<'a> {
         // Each of these holds the real fix.
         let hidden = checkouts.filter(|path| path.is_absolute()).chain([&*data_dir, scratch]);
         let (listen, hidden) = (([127, 0, 0, 1], 0).into(), hidden.map(Path::to_owned).collect());
-        let config =
-            Config { listen, models, limits, watchdog, sandbox, guards, dir, hidden, ..Config::default() };
+        let search = recall::Settings::off();
+        let config = Config {
+            listen,
+            models,
+            limits,
+            watchdog,
+            sandbox,
+            guards,
+            search,
+            dir,
+            hidden,
+            ..Config::default()
+        };
         Self { config, history, scratch, stop }
     }
 

@@ -34,7 +34,9 @@ pub fn choose(config: &mut Config, names: &[String]) -> Result<Vec<Model>> {
 fn named(config: &mut Config, name: &str) -> Result<Settings> {
     if let Some(candidate) = config.models.candidates.get(name) {
         return Ok(candidate.clone());
-    } else if let Some(role) = Role::ALL.into_iter().find(|role| role.name() == name) {
+    } else if let Some(role) =
+        Role::ALL.into_iter().find(|role| *role != Role::Embedding && role.name() == name)
+    {
         return Ok(config.model(role)?.0);
     }
     config.models.worker = None;

@@ -15,7 +15,10 @@ use super::{Process, command, eventually, http, stdout};
 pub const TOKEN: &str = "operator-token";
 
 pub fn binary() -> Command {
-    command(env!("CARGO_BIN_EXE_tomte"))
+    let mut binary = command(env!("CARGO_BIN_EXE_tomte"));
+    // Nothing listens there, so no test fetches a model by accident.
+    binary.env("HF_ENDPOINT", "http://127.0.0.1:1");
+    binary
 }
 
 pub struct Tomte {
@@ -128,10 +131,13 @@ impl Tomte {
         eventually("Tomte to end", async || process.0.try_wait().unwrap()).await
     }
 
+    pub fn service_pid(&self) -> u32 {
+        self.process.as_ref().unwrap().0.id()
+    }
+
     /// The process id of its private NATS.
     pub fn nats(&self) -> i32 {
-        let threads =
-            std::fs::read_dir(format!("/proc/{}/task", self.process.as_ref().unwrap().0.id())).unwrap();
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.service_pid())).unwrap();
         let children: String = threads
             .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok())
             .collect();

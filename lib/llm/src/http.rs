@@ -57,7 +57,9 @@ pub async fn attempt(
     let exchange = async {
         let response = post.send().await.map_err(|error| passing(error.without_url().into(), false))?;
         if response.status().is_success() {
-            return read(model.settings.protocol, response, output)
+            // Vectors are not billed as output.
+            let output = if request.embeds { &mut 0 } else { output };
+            return read(wire::decoder(model.settings.protocol, request), response, output)
                 .await
                 .map_err(|error| passing(error, true));
         }
@@ -68,8 +70,11 @@ pub async fn attempt(
     tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| Err(Fault::Lasting(TIMED_OUT.to_owned())))
 }
 
-async fn read(protocol: Protocol, response: reqwest::Response, output: &mut u64) -> anyhow::Result<Answer> {
-    let mut decoder = wire::decoder(protocol);
+async fn read(
+    mut decoder: Box<dyn wire::Decoder>,
+    response: reqwest::Response,
+    output: &mut u64,
+) -> anyhow::Result<Answer> {
     let mut feed = |data: &[u8]| {
         let value: Value = serde_json::from_slice(data)?;
         anyhow::ensure!(value["error"].is_null(), "the provider reported {}", value["error"]);

@@ -1,6 +1,7 @@
 //! Every model call, over four protocols, metered.
 
 mod conversation;
+mod embed;
 mod failover;
 mod http;
 mod judge;
@@ -67,7 +68,7 @@ pub struct Llm {
 }
 
 impl Llm {
-    /// `models` gives each role's model and then its fallback, with their keys. Only `vision` may have none.
+    /// `models` gives each role's model and then its fallback, with their keys. Optional roles may have none.
     pub fn new(
         store: Store,
         limits: Limits,

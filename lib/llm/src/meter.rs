@@ -91,7 +91,7 @@ impl Meter {
         };
         let purpose = match call.role {
             _ if policy.is_some() => Purpose::Unprompted(policy.as_deref()),
-            Role::Filter => Purpose::Unprompted(None),
+            Role::Filter | Role::Embedding => Purpose::Unprompted(None),
             Role::Vision => Purpose::Unsorted,
             _ => Purpose::Request,
         };
@@ -153,6 +153,7 @@ impl Reading {
     pub async fn finish(mut self, result: &Result<Answer, Fault>) -> u64 {
         match result {
             Ok(Answer { tokens: Some(tokens), .. }) => self.tokens = *tokens,
+            Ok(answer) if !answer.vectors.is_empty() => {}
             Ok(answer) => self.tokens.output = (answer.verbatim.to_string().len() / BYTES_PER_TOKEN) as u64,
             Err(Fault::Passing { billed: true, .. }) => {}
             Err(Fault::Lasting(why)) if why == TIMED_OUT => {}

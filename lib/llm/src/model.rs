@@ -62,11 +62,11 @@ impl Llm {
         schema: Option<&Value>,
         patience: Patience,
     ) -> Result<Reply, Miss> {
-        let Some(schema) = schema else { return self.persist(model, call, Format::Free, patience).await };
+        let Some(schema) = schema else { return self.reply(model, call, Format::Free, patience).await };
         let formats = [Format::Schema(schema), Format::Json, Format::Free];
         let mut index = model.formats_refused.load(Relaxed);
         loop {
-            match self.persist(model, call, formats[usize::from(index)], patience).await {
+            match self.reply(model, call, formats[usize::from(index)], patience).await {
                 Err(Miss::Rejected(_)) if usize::from(index) + 1 < formats.len() => index += 1,
                 Err(Miss::Rejected(why)) => {
                     tracing::warn!("the {} model rejects the request: {why}", call.role.name());
@@ -77,7 +77,7 @@ impl Llm {
         }
     }
 
-    async fn persist(
+    async fn reply(
         &self,
         model: &Model,
         call: &Call<'_>,
@@ -85,7 +85,21 @@ impl Llm {
         patience: Patience,
     ) -> Result<Reply, Miss> {
         let settings = &model.settings;
-        let request = wire::request(settings, call, format);
+        let (Answer { text, calls, truncated, verbatim, .. }, tokens) =
+            self.persist(model, call, &wire::request(settings, call, format), patience).await?;
+        let (protocol, origin) = (settings.protocol, Some(settings.origin()));
+        Ok(Reply { text, calls, truncated, tokens, protocol, origin, verbatim })
+    }
+
+    /// The answer, and the tokens that it took.
+    pub(crate) async fn persist(
+        &self,
+        model: &Model,
+        call: &Call<'_>,
+        request: &wire::Request,
+        patience: Patience,
+    ) -> Result<(Answer, u64), Miss> {
+        let settings = &model.settings;
         let mut why = "the provider asked for a pause".to_owned();
         for attempt in 0..patience.attempts {
             let backoff = Duration::from_millis(fastrand::u64(100..200) << (attempt + 1)) * attempt.min(1);
@@ -97,13 +111,10 @@ impl Llm {
             }
             let mut reading =
                 self.meter.start(call, settings, request.body.len()).await.map_err(Miss::Refused)?;
-            let result = http::attempt(&self.http, model, &request, reading.output()).await;
+            let result = http::attempt(&self.http, model, request, reading.output()).await;
             let tokens = reading.finish(&result).await;
             match result {
-                Ok(Answer { text, calls, truncated, verbatim, .. }) => {
-                    let (protocol, origin) = (settings.protocol, Some(settings.origin()));
-                    return Ok(Reply { text, calls, truncated, tokens, protocol, origin, verbatim });
-                }
+                Ok(answer) => return Ok((answer, tokens)),
                 Err(Fault::Rejected(why)) => return Err(Miss::Rejected(why)),
                 Err(Fault::Lasting(fault)) => {
                     why = fault;

@@ -75,10 +75,12 @@ pub enum Role {
     Advisor,
     /// Optional: `default` does not stand in for it, since not every model can see.
     Vision,
+    /// Optional, and set under `[search]`.
+    Embedding,
 }
 
 impl Role {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Filter,
         Self::Router,
         Self::Worker,
@@ -86,6 +88,7 @@ impl Role {
         Self::Watchdog,
         Self::Advisor,
         Self::Vision,
+        Self::Embedding,
     ];
 
     pub fn name(self) -> &'static str {
@@ -97,6 +100,7 @@ impl Role {
             Self::Watchdog => "watchdog",
             Self::Advisor => "advisor",
             Self::Vision => "vision",
+            Self::Embedding => "embedding",
         }
     }
 }
@@ -141,7 +145,7 @@ impl Settings {
     }
 
     /// Tells models apart in journals, without their addresses.
-    pub(crate) fn origin(&self) -> String {
+    pub fn origin(&self) -> String {
         format!("{} {}", self.name, &protocol::digest(self.base_url.trim_end_matches('/'))[..8])
     }
 
@@ -151,7 +155,8 @@ impl Settings {
 
     /// Fills in what was left out. Sorting messages needs less time, room and thought than coding.
     pub(crate) fn for_role(mut self, role: Role) -> Self {
-        let sorts = matches!(role, Role::Filter | Role::Router | Role::Watchdog | Role::Vision);
+        let sorts =
+            matches!(role, Role::Filter | Role::Router | Role::Watchdog | Role::Vision | Role::Embedding);
         self.images |= role == Role::Vision;
         if sorts && self.is_deepseek() {
             self.thinking.get_or_insert(Thinking::Off);

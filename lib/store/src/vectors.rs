@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use sqlx::{AssertSqlSafe, Row, query};
+use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
 use crate::{Db, Tx, text};
 
@@ -48,6 +48,11 @@ impl Tx {
 }
 
 impl Db {
+    /// From any model.
+    pub async fn vector_ids(&mut self, kind: &str) -> Result<Vec<String>> {
+        Ok(query_scalar("SELECT id FROM vectors WHERE kind = $1").bind(kind).fetch_all(self.conn()).await?)
+    }
+
     /// By id, for those of `ids` that `model` has embedded.
     pub async fn vectors(
         &mut self,

@@ -121,6 +121,7 @@ impl Decoder for Stream {
             truncated: finish? == "length",
             verbatim,
             tokens,
+            vectors: Vec::new(),
         })
     }
 }

@@ -105,6 +105,7 @@ impl Decoder for Stream {
                 output: count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]),
             }),
             verbatim: parts.into(),
+            vectors: Vec::new(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat;
+pub mod embeddings;
 mod gemini;
 mod responses;
 mod retell;
@@ -20,6 +21,8 @@ pub enum Format<'a> {
 pub struct Request {
     pub url: String,
     pub body: bytes::Bytes,
+    /// It asks for vectors.
+    pub embeds: bool,
 }
 
 #[derive(Default)]
@@ -28,6 +31,7 @@ pub struct Answer {
     pub calls: Vec<ToolCall>,
     pub truncated: bool,
     pub verbatim: Value,
+    pub vectors: Vec<Vec<f32>>,
     pub tokens: Option<Tokens>,
 }
 
@@ -69,11 +73,12 @@ pub fn request(settings: &Settings, call: &Call<'_>, format: Format<'_>) -> Requ
             gemini::request(settings, call, format),
         ),
     };
-    Request { url, body: body.to_string().into() }
+    Request { url, body: body.to_string().into(), embeds: false }
 }
 
-pub fn decoder(protocol: Protocol) -> Box<dyn Decoder> {
+pub fn decoder(protocol: Protocol, request: &Request) -> Box<dyn Decoder> {
     match protocol {
+        _ if request.embeds => Box::<embeddings::Whole>::default(),
         Protocol::Openai => Box::<chat::Stream>::default(),
         Protocol::OpenaiResponses => Box::<responses::Stream>::default(),
         Protocol::Anthropic => Box::<anthropic::Stream>::default(),

@@ -96,6 +96,7 @@ impl Decoder for Stream {
                 output: count(&usage["output_tokens"]),
             }),
             verbatim: output.into(),
+            vectors: Vec::new(),
         })
     }
 }
