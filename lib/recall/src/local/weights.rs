@@ -72,7 +72,7 @@ impl Weights {
     /// Some rows of a table that is too large to hold.
     pub fn rows(&self, name: &str, rows: &[u32]) -> Result<Tensor> {
         let entry = self.entries.get(name).with_context(|| format!("it has no {name}"))?;
-        let (&[height @ 1.., width], [from, to]) = (entry.shape.as_slice(), entry.data_offsets) else {
+        let (&[height @ (1..), width], [from, to]) = (entry.shape.as_slice(), entry.data_offsets) else {
             bail!("{name} is no table");
         };
         let row_bytes = (to - from) as usize / height;
