@@ -31,7 +31,10 @@ impl Agent<'_> {
             tools: &[],
         };
         let summary = match self.thinking(self.worker.llm.complete(&call)).await {
-            Ok(reply) if !reply.text.trim().is_empty() => reply.text,
+            Ok(reply) if !reply.text.trim().is_empty() => {
+                self.observe_summary(reply.text.trim()).await?;
+                reply.text
+            }
             Err(outage @ llm::Error::Outage { .. }) => return Err(outage.into()),
             _ => log,
         };

@@ -20,6 +20,7 @@ impl Agent<'_> {
     /// Says whether anything had come, read or not.
     pub async fn hear(&mut self) -> Result<bool> {
         self.nudged.mark_unchanged();
+        self.drop_forgotten().await?;
         let unread = self.worker.store.read().await?.unread(&self.task.id).await?;
         if unread.is_empty() {
             return Ok(false);

@@ -29,14 +29,15 @@ pub async fn open(worker: &Worker, task: &Task) -> Result<Opening> {
     let overview = worker.bus.call(&Prepare { base: base.clone() }).await?;
     let events = worker.store.read().await?.events_of(&task.id).await?;
     let reviews = head.hosted && events.iter().any(may_be_about_a_pull);
+    let (memory_tools, pack) = memory::open(worker, task, &head.audience, &events).await?;
     Ok(Opening {
-        brief: mask(&brief(&task.mandate, repo, &overview)).into_owned(),
+        brief: mask(&brief(&task.mandate, repo, &overview, &pack)).into_owned(),
         conventions: mask(&conventions(&overview, head.hosted)).into_owned(),
         suites: repo.suites.clone(),
         system: include_str!("prompts/worker.md").to_owned(),
         tools: [
             tools(&task.mandate, repo, reviews)?,
-            memory::tools(worker, task).await?,
+            memory_tools,
             outreach::tools(worker, task).await?,
             plan::tools(worker, task).await?,
         ]
@@ -69,7 +70,7 @@ fn tools(mandate: &Mandate, repo: &Repo, reviews: bool) -> Result<Vec<Tool>> {
     Ok(tools)
 }
 
-fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
+fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview, memories: &str) -> String {
     let mut brief = format!(
         "Repository: {}\nTest suite: {}\nFiles: {}\n",
         repo.name,
@@ -84,6 +85,7 @@ fn brief(mandate: &Mandate, repo: &Repo, overview: &Overview) -> String {
         )
         .ok();
     }
+    brief += memories;
     brief += &match &mandate.authority {
         Authority::Member { .. } => {
             format!("\n{}\nMandate: do what the request below asks.", include_str!("prompts/request.md"))

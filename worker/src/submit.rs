@@ -98,6 +98,7 @@ impl Agent<'_> {
         match reviewed {
             Ok(None) => {}
             Ok(Some(objection)) => {
+                self.observe_objection(&description.title, &objection).await?;
                 bail!(refused(format!("the tests hold, but the reviewer objects: {objection}")))
             }
             Err(llm::Error::Malformed(_)) => {

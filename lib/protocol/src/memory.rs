@@ -1,15 +1,23 @@
 //! What Tomte remembers, and who may be reminded of it.
 
+mod draft;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
+pub use self::draft::Draft;
 use crate::secrets::mask;
-use crate::text::one_line;
+use crate::text::{list, one_line};
 use crate::{Audience, Event, Source, TaskId, Time, digest};
 
 /// In characters, of a memory as a model reads it.
 pub const LONGEST_SHOWN: usize = 800;
+const TOMTE: &str = "Tomte";
+const OPERATOR: &str = "operator";
+/// Authors that are nobody's name.
+pub const OWN_AUTHORS: [&str; 2] = [TOMTE, OPERATOR];
+const MONTH_MS: i64 = 30 * 86_400_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
@@ -86,6 +94,9 @@ pub enum Priority {
 }
 
 impl Memory {
+    /// How the name of each reflection begins.
+    pub const REFLECTION: &str = "reflection:";
+
     /// The same `occasion` gives the same id, so a step that runs twice leaves one memory.
     pub fn new(occasion: &str, kind: Kind, text: &str, audiences: &[Audience], at: Time) -> Self {
         Self {
@@ -94,7 +105,7 @@ impl Memory {
             text: mask(text.trim()).into_owned(),
             source: Source::Web,
             thread: String::new(),
-            author: "Tomte".to_owned(),
+            author: TOMTE.to_owned(),
             at,
             audiences: narrowest(audiences),
             priority: if kind == Kind::Instruction { Priority::High } else { Priority::Normal },
@@ -153,6 +164,21 @@ impl Memory {
         (spelled(&self.audiences), self.repo.as_deref().unwrap_or_default().to_lowercase())
     }
 
+    /// The pack takes the heaviest: instructions, then facts, then observations. Within a kind, a step
+    /// in priority is worth a month.
+    pub fn weight(&self) -> i64 {
+        let tier: i64 = match self.kind {
+            Kind::Instruction => 2,
+            Kind::Fact => 1,
+            Kind::Observation | Kind::Message => 0,
+        };
+        ((tier << 50) + self.priority as i64 * MONTH_MS).saturating_add(self.at.0)
+    }
+
+    pub fn audience_names(&self) -> String {
+        self.audiences.iter().map(name).collect::<Vec<_>>().join(" + ")
+    }
+
     pub fn date(&self) -> String {
         jiff::Timestamp::from(self.at).strftime("%Y-%m-%d").to_string()
     }
@@ -181,16 +207,17 @@ pub struct Readers {
 
 impl Readers {
     pub fn may_see(&self, memory: &Memory) -> bool {
-        let (audiences, repo) = memory.scope();
-        !memory.stranger && self.audiences_seen().contains(&audiences) && self.repos_seen().contains(&repo)
+        !memory.stranger && self.may_see_scope(&memory.scope())
+    }
+
+    pub fn may_see_scope(&self, (audiences, repo): &(String, String)) -> bool {
+        self.audiences_seen().contains(audiences) && self.repos_seen().contains(repo)
     }
 
     /// The first halves of the [scopes](Memory::scope) that they may see.
     pub fn audiences_seen(&self) -> Vec<String> {
         let mut seen = vec![Audience::Public];
-        if let Some(first) = self.audiences.first() {
-            seen.extend([Audience::Team, first.clone()]);
-        }
+        seen.extend(self.audiences.iter().take(1).flat_map(|first| [Audience::Team, first.clone()]));
         seen.retain(|read| self.audiences.iter().all(|readers| read.may_reach(readers)));
         seen.iter().map(|read| spelled(std::slice::from_ref(read))).collect()
     }
@@ -199,6 +226,16 @@ impl Readers {
     pub fn repos_seen(&self) -> Vec<String> {
         self.repos.iter().map(|repo| repo.to_lowercase()).chain([String::new()]).collect()
     }
+}
+
+/// The one memory that an id names, or what to tell whoever gave it.
+pub fn only(mut named: Vec<Memory>) -> Result<Memory, String> {
+    if named.len() > 1 {
+        let keys: Vec<_> =
+            named.iter().map(|memory| format!("{} in {}", memory.key(), memory.thread)).collect();
+        return Err(format!("several threads have this id; give one of these instead: {}", list(&keys)));
+    }
+    named.pop().ok_or_else(|| "there is no such memory".to_owned())
 }
 
 /// Memories for a prompt. Empty if there are none.
@@ -222,7 +259,7 @@ pub fn narrowest(audiences: &[Audience]) -> Vec<Audience> {
 }
 
 /// `public`, `team`, `chat:NAME` or `person:NAME`.
-pub fn name(audience: &Audience) -> String {
+fn name(audience: &Audience) -> String {
     match audience {
         Audience::Public => "public".to_owned(),
         Audience::Team => "team".to_owned(),
@@ -231,8 +268,8 @@ pub fn name(audience: &Audience) -> String {
     }
 }
 
-/// Reads what [`name`] writes.
-pub fn audience(name: &str) -> Result<Audience, String> {
+/// Reads what `name` writes.
+fn audience(name: &str) -> Result<Audience, String> {
     match name.trim().split_once(':') {
         None if name.trim() == "public" => Ok(Audience::Public),
         None if name.trim() == "team" => Ok(Audience::Team),
@@ -244,4 +281,52 @@ pub fn audience(name: &str) -> Result<Audience, String> {
 
 fn spelled(audiences: &[Audience]) -> String {
     serde_json::json!(narrowest(audiences)).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn audiences() -> impl Strategy<Value = Vec<Audience>> {
+        vec("public|team|(chat|person):[ab]".prop_map(|name| audience(&name).unwrap()), 1..4)
+    }
+
+    #[test]
+    fn only_an_equal_or_wider_word_replaces_another() {
+        let memory = |kind, name: &str| {
+            Memory::new(&crate::random_hex(4), kind, "x", &[audience(name).unwrap()], Time(0))
+        };
+        let rule = memory(Kind::Instruction, "team");
+        for (newer, replaces) in [
+            (memory(Kind::Instruction, "team"), true),
+            (memory(Kind::Instruction, "public"), true),
+            (memory(Kind::Instruction, "person:a"), false),
+            (memory(Kind::Observation, "team"), false),
+            (Memory { repo: Some("a/b".into()), ..memory(Kind::Instruction, "team") }, false),
+            (Memory { stranger: true, ..memory(Kind::Instruction, "team") }, false),
+        ] {
+            assert_eq!(newer.may_replace(&rule), replaces, "{newer:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_memory_is_seen_exactly_where_all_that_it_drew_on_may_go(read in audiences(), readers in audiences()) {
+            let allowed = read.iter().all(|read| readers.iter().all(|readers| read.may_reach(readers)));
+            let memory = Memory::new("", Kind::Fact, "x", &read, Time(0));
+            prop_assert_eq!(Readers { audiences: readers, repos: Vec::new() }.may_see(&memory), allowed);
+        }
+
+        #[test]
+        fn a_memory_takes_one_line_of_a_prompt(text in "[a\\n\\r\u{2028}]{0,20}") {
+            let memory = Memory { author: text.clone(), ..Memory::new("", Kind::Fact, &text, &[], Time(0)) };
+            prop_assert_eq!(worded(&[memory]).matches(['\n', '\r', '\u{2028}']).count(), 2);
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use policies::privacy::{self, Leak, Read};
+use protocol::memory::OWN_AUTHORS;
 use protocol::workspace::{Base, Change, Trial};
 use protocol::{Audience, Authority, Failure, Heard, Proof};
 
@@ -53,6 +54,14 @@ impl Agent<'_> {
         let (mut db, mut read) = (self.worker.store.read().await?, Read::default());
         read.texts.extend(self.private_instructions(readers).cloned());
         read.known = format!("{}\n", self.task.mandate.repo);
+        // Since the task was shown one, the repository may have gained readers, or the memory lost some.
+        for memory in db.memories_shown_to(&self.task.id).await? {
+            if !memory.may_reach(readers) {
+                read.authors
+                    .extend(Some(memory.author).filter(|author| !OWN_AUTHORS.contains(&author.as_str())));
+                read.texts.push(memory.text);
+            }
+        }
         for Heard { event, .. } in db.events_of(&self.task.id).await? {
             let opening = event.opening.map(|opening| (opening.author, opening.text));
             let said = opening.into_iter().chain([(event.author, event.text)]);
