@@ -279,8 +279,9 @@ fn audience(name: &str) -> Result<Audience, String> {
     }
 }
 
+/// With their lengths, so that no name can pass for two.
 fn spelled(audiences: &[Audience]) -> String {
-    serde_json::json!(narrowest(audiences)).to_string()
+    narrowest(audiences).iter().map(name).map(|name| format!("{} {name};", name.len())).collect()
 }
 
 #[cfg(test)]

@@ -98,7 +98,7 @@ impl Tx {
                 let (audiences, repo) = memory.scope();
                 upsert = upsert.bind(text(&memory.key())).bind(revision).bind(revision).bind(memory.weight());
                 upsert = upsert.bind(text(&memory.id)).bind(shelf(memory)).bind(<&str>::from(memory.kind));
-                upsert = upsert.bind(audiences).bind(text(&repo));
+                upsert = upsert.bind(text(&audiences)).bind(text(&repo));
                 let task = memory.task.as_ref().map(TaskId::as_str);
                 for link in [task, memory.reflection.as_deref(), memory.replaced_by.as_deref()] {
                     upsert = upsert.bind(link.map(text));

@@ -34,8 +34,11 @@ struct Sentence {
 
 impl Memories {
     pub(super) async fn keep_reflecting(&self, llm: &Llm) {
+        if self.settings.reflect_after == 0 {
+            return;
+        }
         let mut looked = (0, Instant::now());
-        while self.settings.reflect_after > 0 {
+        loop {
             tokio::time::sleep(LOOK_EVERY).await;
             if let Err(error) = self.reflect_where_due(llm, &mut looked).await {
                 tracing::debug!("cannot merge observations: {error:#}");
