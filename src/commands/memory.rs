@@ -116,11 +116,9 @@ pub async fn run(config: &Config, args: Args, json: bool) -> Result<()> {
     }
 }
 
-/// A provider's embeddings are metered, but no chat model is needed.
 async fn open(config: &Config) -> Result<Memories> {
     let store = offline::record_or_new(config).await?;
-    let llm = llm::Llm::new(store.clone(), config.limits.daily(), |_| Ok(Vec::new()))?;
-    let embedder = recall::Embedder::new(&config.search, &config.data_dir, Some(llm))?;
+    let embedder = config.embedder(&store)?;
     Ok(Memories::new(store, embedder, config.memory.clone()))
 }
 

@@ -11,7 +11,7 @@ use crate::support::tomte::{TOKEN, Tomte};
 /// It has no model, and does not run.
 fn alone() -> Tomte {
     let mut tomte = Tomte::bare(None);
-    tomte.set("listen = '127.0.0.1:0'").env("HF_ENDPOINT", "http://127.0.0.1:9");
+    tomte.set("listen = '127.0.0.1:0'");
     tomte
 }
 

@@ -2,6 +2,7 @@
 
 mod audiences;
 mod commands;
+mod meaning;
 mod page;
 mod reflection;
 mod tasks;
