@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::examples::{self, Example};
 use crate::rate::Rate;
 use crate::rules::{Name, Pattern, Rules};
+use crate::schedule::{Cron, Schedule, Zone};
 
 /// Each built-in policy's name and text.
 pub const BUILT_IN: &[(&str, &str)] = &[
@@ -32,6 +33,12 @@ pub struct Policy {
     pub except: Rules,
     pub bots: bool,
     pub rate: Rate,
+    /// With one, the clock starts it, and no event does.
+    pub schedule: Option<Cron>,
+    pub timezone: Option<Zone>,
+    /// It says `delivers: briefing`, so it starts no task.
+    pub briefing: bool,
+    /// May be empty if it has a schedule.
     pub when: String,
     pub instructions: String,
     pub examples: Vec<Example>,
@@ -55,7 +62,9 @@ pub enum Mode {
 struct FrontMatter {
     mode: Mode,
     proof: ProofKind,
-    delivers: Deliverable,
+    delivers: Delivers,
+    schedule: Option<Cron>,
+    timezone: Option<Zone>,
     sources: Option<Vec<Source>>,
     places: Option<Vec<Name>>,
     senders: Option<Vec<Name>>,
@@ -64,6 +73,15 @@ struct FrontMatter {
     except: Option<Rules>,
     bots: Option<bool>,
     rate: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Delivers {
+    #[default]
+    Change,
+    Answer,
+    Briefing,
 }
 
 pub fn built_in() -> Result<Vec<Policy>> {
@@ -80,6 +98,8 @@ impl Policy {
             mode,
             proof,
             delivers,
+            schedule,
+            timezone,
             sources,
             places,
             senders,
@@ -90,20 +110,35 @@ impl Policy {
             rate,
         } = front;
         ensure!(proof != ProofKind::Unproved, "`proof` must be reproduce, suite or none");
+        ensure!(schedule.is_some() || timezone.is_none(), "`timezone` needs a `schedule`");
+        ensure!(schedule.is_some() || delivers != Delivers::Briefing, "a briefing needs a `schedule`");
+        let when = section(&prose, "When");
         Ok(Self {
             name: name.to_owned(),
             version: protocol::digest(lines.join("\n").trim())[..12].to_owned(),
             mode,
             proof,
-            delivers,
+            delivers: if delivers == Delivers::Change { Deliverable::Change } else { Deliverable::Answer },
+            briefing: delivers == Delivers::Briefing,
             only: Rules { sources, places, senders, labels, patterns },
             except: except.unwrap_or_default(),
             bots: bots.unwrap_or(true),
             rate: rate.unwrap_or_default(),
-            when: section(&prose, "When")?,
+            when: if schedule.is_some() { when.unwrap_or_default() } else { when? },
+            schedule,
+            timezone,
             instructions: section(&prose, "Do")?,
             examples,
         })
+    }
+
+    pub fn is_briefing(&self) -> bool {
+        self.briefing
+    }
+
+    /// Its schedule, in its own zone or else the team's. With neither there is none.
+    pub fn schedule_in(&self, team: Option<jiff::tz::TimeZone>) -> Option<Schedule> {
+        Some(Schedule { cron: self.schedule.clone()?, timezone: self.timezone.clone().or(team.map(Zone))? })
     }
 }
 

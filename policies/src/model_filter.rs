@@ -48,7 +48,8 @@ struct Match {
 
 impl Filter {
     pub fn new(policies: &[Policy], repos: &[String]) -> Self {
-        let policies: Vec<_> = policies.iter().filter(|policy| policy.mode != Mode::Off).cloned().collect();
+        let listens = |policy: &&Policy| policy.mode != Mode::Off && policy.schedule.is_none();
+        let policies: Vec<_> = policies.iter().filter(listens).cloned().collect();
         let mut system = include_str!("model_filter.md").to_owned();
         if !repos.is_empty() {
             write!(system, "\nThe team's projects: {}\n", repos.join(", ")).ok();

@@ -18,7 +18,8 @@ pub fn dropping_rule_so_far(policies: &[Policy], event: &Event, whole: bool) -> 
     if event.addressed {
         return None;
     }
-    let rules = policies.iter().map(|policy| Some((&policy.name, first_against(policy, event, whole)?)));
+    let listening = policies.iter().filter(|policy| policy.schedule.is_none());
+    let rules = listening.map(|policy| Some((&policy.name, first_against(policy, event, whole)?)));
     let rules: Vec<_> = rules.collect::<Option<_>>()?;
     let rules: Vec<_> = rules.iter().map(|(policy, rule)| format!("{policy}: {rule}")).collect();
     Some(if rules.is_empty() { "no policy".to_owned() } else { rules.join(", ") })
@@ -36,6 +37,8 @@ pub fn excluding_rule(policy: &Policy, event: &Event) -> Option<&'static str> {
 fn first_against(policy: &Policy, event: &Event, whole: bool) -> Option<&'static str> {
     if policy.mode == Mode::Off {
         return Some("mode");
+    } else if policy.schedule.is_some() {
+        return Some("schedule");
     } else if event.bot && !policy.bots {
         return Some("bots");
     } else if event.added_label.as_ref().is_some_and(|added| any_is(&policy.only.labels, added) != Some(true))
@@ -87,6 +90,7 @@ mod tests {
         assert_eq!(check(&["sources: [github]", "places: [General]"], &event), None);
         assert_eq!(check(&["sources: [github]", "bots: false"], &event).unwrap(), "p: sources, p: bots");
         assert_eq!(check(&["places: [dev]", "mode: off"], &event).unwrap(), "p: places, p: mode");
+        assert_eq!(check(&["schedule: '@daily'"], &event).unwrap(), "no policy");
         assert_eq!(check(&[], &event).unwrap(), "no policy");
     }
 
