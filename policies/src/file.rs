@@ -36,6 +36,8 @@ pub struct Policy {
     /// With one, the clock starts it, and no event does.
     pub schedule: Option<Cron>,
     pub timezone: Option<Zone>,
+    /// Where its scheduled work is done.
+    pub repo: Option<String>,
     /// It says `delivers: briefing`, so it starts no task.
     pub briefing: bool,
     /// May be empty if it has a schedule.
@@ -65,6 +67,7 @@ struct FrontMatter {
     delivers: Delivers,
     schedule: Option<Cron>,
     timezone: Option<Zone>,
+    repo: Option<String>,
     sources: Option<Vec<Source>>,
     places: Option<Vec<Name>>,
     senders: Option<Vec<Name>>,
@@ -100,6 +103,7 @@ impl Policy {
             delivers,
             schedule,
             timezone,
+            repo,
             sources,
             places,
             senders,
@@ -110,7 +114,18 @@ impl Policy {
             rate,
         } = front;
         ensure!(proof != ProofKind::Unproved, "`proof` must be reproduce, suite or none");
+        let (only, except) =
+            (Rules { sources, places, senders, labels, patterns }, except.unwrap_or_default());
+        let listens = [&only, &except] != [&Rules::default(); 2] || bots.is_some() || !examples.is_empty();
+        ensure!(
+            schedule.is_none() || !listens || delivers == Delivers::Briefing,
+            "a policy with a `schedule` hears no events, so it takes no listening rules and no examples"
+        );
         ensure!(schedule.is_some() || timezone.is_none(), "`timezone` needs a `schedule`");
+        ensure!(
+            schedule.is_some() || repo.is_none(),
+            "`repo` needs a `schedule`; to listen in one, use `places`"
+        );
         ensure!(schedule.is_some() || delivers != Delivers::Briefing, "a briefing needs a `schedule`");
         let when = section(&prose, "When");
         Ok(Self {
@@ -120,13 +135,14 @@ impl Policy {
             proof,
             delivers: if delivers == Delivers::Change { Deliverable::Change } else { Deliverable::Answer },
             briefing: delivers == Delivers::Briefing,
-            only: Rules { sources, places, senders, labels, patterns },
-            except: except.unwrap_or_default(),
+            only,
+            except,
             bots: bots.unwrap_or(true),
             rate: rate.unwrap_or_default(),
             when: if schedule.is_some() { when.unwrap_or_default() } else { when? },
             schedule,
             timezone,
+            repo,
             instructions: section(&prose, "Do")?,
             examples,
         })
@@ -277,6 +293,8 @@ mod tests {
             ("except: {mode: act}", "unknown field `mode`"),
             ("labels: bug", "like [a, b]"),
             ("mode: off", "duplicate"),
+            ("schedule: 0 9 * * 8", "day of the week"),
+            ("timezone: Beijing", "IANA"),
         ] {
             let error = error(&CLEAN.replace("sources: [github, web]", rule));
             assert!(
@@ -288,6 +306,8 @@ mod tests {
             error(&format!("{CLEAN}## Examples\n- yes: a\n- maybe: b")),
             "line 12: an example starts with `- yes:` or `- no:`"
         );
+        assert!(error(&CLEAN.replace("mode: act", "schedule: '@daily'")).contains("no listening rules"));
+        assert!(error(&CLEAN.replace("mode: act", "delivers: briefing")).contains("needs a `schedule`"));
         assert!(error(&CLEAN[4..]).starts_with("line 1: rules belong between"));
     }
 }

@@ -1,5 +1,6 @@
 //! Tomte's fixed sentences.
 
+use protocol::memory::{self, Memory};
 use protocol::text::{Language, list};
 use protocol::{Body, Kind, Listener, Notice, Outcome, Review, State, Task, TaskId};
 
@@ -95,7 +96,7 @@ impl Phrase {
 /// What these tasks are doing, by the task table alone.
 pub fn status(language: Language, tasks: &[Task]) -> String {
     const SHOWN: usize = 10;
-    let say = |(english, chinese)| if language == Language::Chinese { chinese } else { english };
+    let say = |(english, chinese)| pick(language, english, chinese);
     let line = |task: &Task| {
         let result = task.result.as_ref().map(|result| format!(" {result}")).unwrap_or_default();
         format!("- {} ({}): {}{result}", task.id, say(progress(task)), task.title)
@@ -105,9 +106,37 @@ pub fn status(language: Language, tasks: &[Task]) -> String {
         0 => lines
             .push(say(("I have no open task to show here.", "没有可以在这里列出的进行中任务。")).to_owned()),
         1..=SHOWN => {}
-        all => lines.push(say(("And {n} more.", "另有 {n} 个。")).replace("{n}", &(all - SHOWN).to_string())),
+        all => lines.push(more(language, all - SHOWN)),
     }
     lines.join("\n")
+}
+
+pub(crate) fn pick<T>(language: Language, english: T, chinese: T) -> T {
+    if language == Language::Chinese { chinese } else { english }
+}
+
+pub(crate) fn more(language: Language, count: usize) -> String {
+    pick(language, format!("And {count} more."), format!("另有 {count} 个。"))
+}
+
+/// One line, which also says what became of the `older` memories that it contradicts.
+pub fn remembered(language: Language, new: &Memory, older: &[Memory]) -> String {
+    let (english, chinese) = match new.kind {
+        memory::Kind::Instruction => ("Noted as rule", "已记为规则"),
+        _ => ("Noted as fact", "已记为事实"),
+    };
+    let others = older.iter().map(|old| match (new.may_replace(old), &old.id) {
+        (true, id) => pick(language, format!(", in place of {id}"), format!("，取代 {id}")),
+        (false, id) => pick(language, format!(", though {id} still stands"), format!("，但 {id} 仍然有效")),
+    });
+    let (others, Memory { id, text, .. }) = (others.collect::<String>(), new);
+    pick(language, format!("{english} {id}{others}: {text}"), format!("{chinese} {id}{others}：{text}"))
+}
+
+/// It does not repeat their words, which would only store them again.
+pub fn forgotten(language: Language, memories: &[Memory]) -> String {
+    let ids = list(&memories.iter().map(|memory| &memory.id).collect::<Vec<_>>());
+    pick(language, format!("I have forgotten {ids}."), format!("已忘记 {ids}。"))
 }
 
 fn progress(task: &Task) -> (&'static str, &'static str) {

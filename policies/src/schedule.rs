@@ -1,8 +1,10 @@
 //! When a schedule is due.
 
 mod expression;
+pub mod runs;
 #[cfg(test)]
 mod tests;
+pub mod wording;
 
 use std::fmt;
 use std::iter::successors;
@@ -86,6 +88,13 @@ impl Zone {
             AmbiguousOffset::Gap { .. } => self.0.following(earlier).next()?.timestamp(),
             _ => earlier,
         }))
+    }
+}
+
+/// For showing a time, and never for reading one.
+impl Default for Zone {
+    fn default() -> Self {
+        Self(TimeZone::UTC)
     }
 }
 

@@ -10,54 +10,79 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::decide::{Choice, Errand, Options, Row};
+use crate::lasting::Known;
 
 /// In one message.
 const MOST_REQUESTS: usize = 5;
 
 #[derive(Deserialize)]
-struct Answer {
-    action: String,
-    repo: Option<String>,
-    task: Option<String>,
-    text: Option<String>,
+pub struct Answer {
+    pub action: String,
+    pub repo: Option<String>,
+    pub task: Option<String>,
+    pub text: Option<String>,
+    pub when: Option<String>,
+    pub zone: Option<String>,
     also: Option<Vec<Answer>>,
 }
 
 /// One choice for each request that the message holds; never none.
-pub async fn choose(llm: &Llm, report: &[Heard], options: &Options) -> Result<Vec<Choice>, llm::Error> {
+pub async fn choose(
+    llm: &Llm,
+    report: &[Heard],
+    options: &Options,
+    known: &Known,
+) -> Result<Vec<Choice>, llm::Error> {
     let (text, (actions, rules)) = (json!({"type": "string"}), actions(&options.errand));
     let action = json!({"type": "string", "enum": actions});
     let mut fields = json!({"action": action, "repo": text, "task": text, "text": text});
     if options.errand == Errand::Request {
+        (fields["when"], fields["zone"]) = (text.clone(), text);
         fields["also"] = json!({"type": "array", "items": object(fields.clone())});
     }
     let question = Question {
         role: Role::Router,
         task: None,
         system: &[include_str!("prompt.md"), rules].concat(),
-        text: render(report, options),
+        text: render(report, options, known),
         schema: object(fields),
     };
-    llm.judge(question, |answer| check_all(answer, &report[0].event, options)).await
+    llm.judge(question, |answer| check_all(answer, &report[0].event, options, known)).await
 }
 
 /// With the words that explain them.
 fn actions(errand: &Errand) -> (&'static [&'static str], &'static str) {
     match errand {
-        Errand::Request => {
-            (&["start", "attach", "stop", "leave", "status", "reply"], include_str!("request.md"))
-        }
+        Errand::Request => (
+            &[
+                "start",
+                "attach",
+                "stop",
+                "leave",
+                "status",
+                "reply",
+                "schedule",
+                "schedules",
+                "cancel",
+                "resume",
+                "rule",
+                "fact",
+                "forget",
+            ],
+            include_str!("request.md"),
+        ),
         Errand::Claim(_) => (&["stop", "leave"], include_str!("claim.md")),
         Errand::Report(_) | Errand::Remark(_) => (&["start", "attach"], include_str!("report.md")),
     }
 }
 
-fn render(report: &[Heard], options: &Options) -> String {
+fn render(report: &[Heard], options: &Options, known: &Known) -> String {
     let mut text = format!("Repositories: {}\nTasks:\n", options.repos.join(", "));
     text.extend(options.rows.iter().map(line));
     if options.rows.is_empty() {
         text += "(none)\n";
     }
+    text += &known.render(&options.errand);
     let event = &report[0].event;
     let how = if options.errand == Errand::Request { "addressed to Tomte" } else { "overheard" };
     writeln!(text, "\nIn {}, {how}:", json!(one_line(&event.thread, 200))).ok();
@@ -94,7 +119,12 @@ fn line(row: &Row) -> String {
     format!("{} {} {state}{result}{answers}{from}: {words}\n", row.id, task.mandate.repo)
 }
 
-fn check_all(mut answer: Answer, event: &Event, options: &Options) -> Result<Vec<Choice>, String> {
+fn check_all(
+    mut answer: Answer,
+    event: &Event,
+    options: &Options,
+    known: &Known,
+) -> Result<Vec<Choice>, String> {
     let also = answer.also.take().filter(|_| options.errand == Errand::Request).unwrap_or_default();
     if also.len() >= MOST_REQUESTS {
         return Err(format!(
@@ -103,7 +133,7 @@ fn check_all(mut answer: Answer, event: &Event, options: &Options) -> Result<Vec
     }
     let (mut choices, mut named) = (Vec::new(), Vec::new());
     for answer in [answer].into_iter().chain(also) {
-        let choice = check(answer, event, options)?;
+        let choice = check(answer, event, options, known)?;
         if choices.contains(&choice) {
             continue;
         }
@@ -118,10 +148,13 @@ fn check_all(mut answer: Answer, event: &Event, options: &Options) -> Result<Vec
     Ok(choices)
 }
 
-fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, String> {
+fn check(answer: Answer, event: &Event, options: &Options, known: &Known) -> Result<Choice, String> {
     let request = options.errand == Errand::Request;
-    let (repo, id) = (answer.repo.unwrap_or_default(), answer.task.unwrap_or_default());
-    let text = Some(answer.text.unwrap_or_default().trim().to_owned())
+    let (repo, id) = (answer.repo.clone().unwrap_or_default(), answer.task.clone().unwrap_or_default());
+    let only = options.repos.first().filter(|_| options.repos.len() == 1 && repo.is_empty());
+    let listed = options.repos.iter().find(|listed| listed.eq_ignore_ascii_case(&repo)).or(only);
+    let repo = listed.ok_or_else(|| format!("no repository {repo:?} is listed"));
+    let text = Some(answer.text.as_deref().unwrap_or_default().trim().to_owned())
         .filter(|text| !text.is_empty())
         .ok_or("\"text\" is empty");
     let row = options.rows.iter().find(|row| row.id == id);
@@ -131,10 +164,8 @@ fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, Str
     let action = Some(answer.action.as_str()).filter(|action| actions(&options.errand).0.contains(action));
     match action.unwrap_or_default() {
         "start" => {
-            let only = options.repos.first().filter(|_| options.repos.len() == 1 && repo.is_empty());
-            let known = options.repos.iter().find(|known| known.eq_ignore_ascii_case(&repo)).or(only);
             Ok(Choice::Start {
-                repo: known.ok_or_else(|| format!("no repository {repo:?} is listed"))?.clone(),
+                repo: repo?.clone(),
                 // For an overheard report the model has seen tasks that its audience may not.
                 title: if request { text? } else { event.text.clone() },
             })
@@ -161,6 +192,7 @@ fn check(answer: Answer, event: &Event, options: &Options) -> Result<Choice, Str
             }
             Ok(Choice::Reply(clip(&text, 2000).into_owned()))
         }
-        _ => Err(format!("the action {:?} is not allowed here", answer.action)),
+        "" => Err(format!("the action {:?} is not allowed here", answer.action)),
+        _ => known.check(&answer, repo, event, options),
     }
 }

@@ -88,6 +88,11 @@ impl Report<'_> {
                 Fate::done(Verdict::Answered, "it needed no task"),
                 Some(Notice::new("reply", None, &asker, Kind::Answer, Body::text(text))),
             ),
+            Choice::Lasting(change) => {
+                let (reason, text) = change.apply(tx, asker.language, now).await?;
+                let notice = Notice::new("reply", None, &asker, Kind::Answer, Body::text(text));
+                Effect::new(Fate::done(Verdict::Answered, reason), Some(notice))
+            }
             Choice::Overhear => {
                 // Once per thread, so that a stranger or a bot cannot make Tomte repeat itself.
                 let id = protocol::digest(format!("members only\n{}", asker.address.thread_key()));

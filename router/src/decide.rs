@@ -8,6 +8,7 @@ use store::Claim;
 
 use crate::Limits;
 use crate::catalog::{Catalog, Clues, claim_id};
+use crate::lasting::Change;
 
 /// So that "stop that" finds what was just asked for, though it shares no word with it.
 const MOST_FROM_HERE: usize = 3;
@@ -63,6 +64,8 @@ pub enum Choice {
     /// A person is fixing it, as was known.
     Claimed(String),
     Reply(String),
+    /// To schedules or to memory.
+    Lasting(Box<Change>),
     /// A stranger's request: it gets no work of its own, but a policy may cover it.
     Overhear,
     Ignore(String),

@@ -8,8 +8,10 @@ pub mod catalog;
 mod commit;
 mod decide;
 mod flakes;
+mod lasting;
 mod limits;
 mod orders;
+mod schedules;
 mod trace;
 
 use std::sync::Arc;
@@ -30,6 +32,7 @@ use tokio::sync::{Mutex, Notify, Semaphore};
 use crate::catalog::{Catalog, Clues, claim_id};
 use crate::commit::Report;
 use crate::decide::{Choice, Decision, Errand, Options, Situation, Table};
+use crate::lasting::Known;
 pub use crate::limits::Limits;
 
 /// After this many outages in a row, whoever asked is told of the delay.
@@ -88,7 +91,7 @@ impl Router {
                 |state, work| async move { state.0.drain(&state.1, &work).await },
             )
         };
-        tokio::join!(lane(Queue::Route, IN_HAND), lane(Queue::Overheard, 1));
+        tokio::join!(lane(Queue::Route, IN_HAND), lane(Queue::Overheard, 1), state.0.keep_schedules());
     }
 
     async fn drain(&self, desk: &Desk, Work { queue: lane, item: thread, .. }: &Work) -> Result<()> {
@@ -184,7 +187,10 @@ impl Router {
                 vec![Choice::Stop(task)]
             }
             Decision::Made(choice) => vec![self.checked(&report, &table, choice)],
-            Decision::Ask(options) => match self.ask(&report, &options).await {
+            Decision::Ask(options) => match self
+                .ask(&report, &options, self.known(&report, &options).await?)
+                .await
+            {
                 Err(llm::Error::Outage { why, not_before }) => {
                     return self.postpone(lane, first, &why, not_before).await;
                 }
@@ -256,9 +262,14 @@ impl Router {
     }
 
     /// Fails only in an outage.
-    async fn ask(&self, report: &Report<'_>, options: &Options) -> Result<Vec<Choice>, llm::Error> {
+    async fn ask(
+        &self,
+        report: &Report<'_>,
+        options: &Options,
+        known: Known,
+    ) -> Result<Vec<Choice>, llm::Error> {
         let at_fault = self.llm.blames_message(Role::Router, report.events[0].failures).await;
-        match ask::choose(&self.llm, report.events, options).await {
+        match ask::choose(&self.llm, report.events, options, &known).await {
             Err(error) if at_fault || !matches!(error, llm::Error::Outage { .. }) => {
                 Ok(vec![Choice::Unavailable(error.to_string())])
             }

@@ -3,6 +3,7 @@
 mod claims;
 mod limits;
 mod owners;
+mod remembering;
 mod requests;
 
 use serde_json::{Value, json};

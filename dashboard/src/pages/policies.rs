@@ -58,7 +58,9 @@ pub async fn list(
                     li.row {
                         .grow {
                             a.title href={"/policies/" (segment(name))} { (name) }
-                            @if let Some(policy) = policy { p.soft { (one_line(&policy.when, 220)) } }
+                            @if let Some(policy) = policy {
+                                p.soft { @if let Some(cron) = &policy.schedule { code { (cron) } " " } (one_line(&policy.when, 220)) }
+                             }
                             @if let Some(fault) = fault { p.banner.bad.words { (fault) } }
                         }
                         (viewer.mode(policy.as_ref().map_or(Mode::Off, |policy| policy.mode)))
