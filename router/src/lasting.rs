@@ -153,7 +153,8 @@ fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
-/// These words will carry a member's authority. If the model may have read a stranger's, they must be a quote.
+/// These words will carry a member's authority. They must be a quote if the model may have read a stranger's,
+/// or if outsiders will read them, since it knows the repositories' names.
 fn own_words(proposed: &str, event: &Event, options: &Options) -> String {
     let is_open = |row: &Row| {
         row.task.as_ref().is_none_or(|task| {
@@ -162,7 +163,8 @@ fn own_words(proposed: &str, event: &Event, options: &Options) -> String {
         })
     };
     let exposed = event.opening.as_ref().is_some_and(|opening| opening.author != event.author)
-        || options.rows.iter().any(is_open);
+        || options.rows.iter().any(is_open)
+        || matches!(event.audience, Audience::Chat(_));
     let quoted = event.text.to_lowercase().contains(&proposed.trim_end_matches(['.', '。']).to_lowercase());
     one_line(if quoted || !exposed { proposed } else { &event.text }, LONGEST_SHOWN)
 }

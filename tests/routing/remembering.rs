@@ -3,7 +3,7 @@
 use crate::main_job::setting;
 use crate::support::feishu::{BOT, DIRECT, Draft, Feishu, GUESTS, MEMBER, TEAM};
 use crate::support::github::GitHub;
-use crate::support::model::{Model, Role, give_up, no_match, route};
+use crate::support::model::{Model, Role, hang, no_match, route};
 
 const RULE: &str = "never touch vendor/";
 
@@ -36,15 +36,13 @@ async fn a_rule_from_the_teams_group_reaches_a_task_of_its_private_repository_an
         tell(&feishu, GUESTS, MEMBER, "may I touch the vendor folder?").await;
         assert!(!last_prompt(&model, Role::Router).contains(RULE));
 
-        model.then(Role::Router, [route("start", "", "Tidy up")]).then(Role::Worker, [give_up()]);
+        model.then(Role::Router, [route("start", "", "Tidy up")]).then(Role::Worker, [hang()]);
         github.comment(&tomte, 3, "maintainer", "@acme-bot tidy up").await;
         model.asked(Role::Worker, 1).await;
         for role in [Role::Router, Role::Worker] {
             assert_eq!(last_prompt(&model, role).contains(RULE), private, "{role:?}");
         }
         github.next_comment(3).await;
-        tomte.settle().await;
-        github.state().unread.clear();
     }
 }
 

@@ -164,3 +164,25 @@ async fn it_answers_in_its_issue_until_the_repository_becomes_public() {
     assert!(github.next_comment(3).await.contains("other readers"));
     assert_eq!(tomte.occurrences("verdict").await, ["started", "refused"]);
 }
+
+#[tokio::test]
+async fn a_run_does_not_take_its_thread_from_a_task_that_waits_there() {
+    let (model, repo, mut tomte) = setting().await;
+    let github = GitHub::host(&mut tomte, &repo, true).await;
+    model
+        .then(Role::Router, [schedule("0 9 * * *", "UTC", "count the tests"), route("start", "", "Tidy")])
+        .then(
+            Role::Worker,
+            [call("ask", json!({"question": "Which folder?"})), answer("Two."), answer("Tidy.")],
+        );
+    tomte.set_clock("2027-02-01T12:00:00Z").start().await;
+    github.comment(&tomte, 3, "maintainer", "@acme-bot daily at nine UTC, count the tests").await;
+    github.next_comment(3).await;
+    github.comment(&tomte, 3, "maintainer", "@acme-bot tidy up").await;
+    while !github.next_comment(3).await.contains("Which folder?") {}
+
+    tomte.reach("2027-02-02T09:00:01Z").await;
+    assert!(github.next_comment(3).await.starts_with("Two."));
+    github.comment(&tomte, 3, "maintainer", "tests/").await;
+    assert!(github.next_comment(3).await.starts_with("Tidy."));
+}

@@ -16,7 +16,7 @@ fn at(text: &str) -> Time {
 fn check(cron: &str, zone: &str, after: &str) -> String {
     let schedule = Schedule::parse(cron, zone).unwrap();
     let all = successors(Some(at(after)), |last| schedule.next_after(*last)).skip(1).take(3);
-    let local = |time| Timestamp::from(time).to_zoned(schedule.timezone.0.clone());
+    let local = |time| jiff::ZonedDateTime::new(Timestamp::from(time), schedule.timezone.0.clone());
     all.map(|time| local(time).strftime("%a %m-%d %H:%M%z").to_string()).collect::<Vec<_>>().join(", ")
 }
 
