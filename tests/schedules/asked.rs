@@ -7,6 +7,7 @@ use super::{answer, id_of, schedule};
 use crate::main_job::setting;
 use crate::support::feishu::{BOT, DIRECT, Draft, Feishu, GUESTS, MEMBER, TEAM};
 use crate::support::github::GitHub;
+use crate::support::mail::{self, Mail};
 use crate::support::model::{Role, call, give_up, no_match, route};
 
 crate::on_both_databases! {
@@ -185,4 +186,19 @@ async fn a_run_does_not_take_its_thread_from_a_task_that_waits_there() {
     assert!(github.next_comment(3).await.starts_with("Two."));
     github.comment(&tomte, 3, "maintainer", "tests/").await;
     assert!(github.next_comment(3).await.starts_with("Tidy."));
+}
+
+#[tokio::test]
+async fn asked_by_mail_it_is_answered_by_mail() {
+    let (model, _repo, mut tomte) = setting().await;
+    let server = Mail::start(&mut tomte).await;
+    model
+        .then(Role::Router, [schedule("0 9 * * *", "UTC", "count the tests")])
+        .then(Role::Worker, [answer("Two.")]);
+    tomte.set_clock("2027-02-01T12:00:00Z").start().await;
+    let request = server.deliver(&tomte, mail::MEMBER, "Tests", "Daily at nine UTC, count the tests.").await;
+    assert!(server.next_reply().await.text.contains("next on Tuesday"));
+    tomte.reach("2027-02-02T09:00:01Z").await;
+    let reply = server.next_reply().await;
+    assert_eq!((reply.text.trim(), reply.header("In-Reply-To")), ("Two.", request));
 }
