@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::examples::{self, Example};
 use crate::rate::Rate;
 use crate::rules::{Name, Pattern, Rules};
+use crate::schedule::{Cron, Schedule, Zone};
 
 /// Each built-in policy's name and text.
 pub const BUILT_IN: &[(&str, &str)] = &[
@@ -32,6 +33,14 @@ pub struct Policy {
     pub except: Rules,
     pub bots: bool,
     pub rate: Rate,
+    /// With one, the clock starts it, and no event does.
+    pub schedule: Option<Cron>,
+    pub timezone: Option<Zone>,
+    /// Where its scheduled work is done.
+    pub repo: Option<String>,
+    /// It says `delivers: briefing`, so it starts no task.
+    pub briefing: bool,
+    /// May be empty if it has a schedule.
     pub when: String,
     pub instructions: String,
     pub examples: Vec<Example>,
@@ -55,7 +64,10 @@ pub enum Mode {
 struct FrontMatter {
     mode: Mode,
     proof: ProofKind,
-    delivers: Deliverable,
+    delivers: Delivers,
+    schedule: Option<Cron>,
+    timezone: Option<Zone>,
+    repo: Option<String>,
     sources: Option<Vec<Source>>,
     places: Option<Vec<Name>>,
     senders: Option<Vec<Name>>,
@@ -64,6 +76,15 @@ struct FrontMatter {
     except: Option<Rules>,
     bots: Option<bool>,
     rate: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Delivers {
+    #[default]
+    Change,
+    Answer,
+    Briefing,
 }
 
 pub fn built_in() -> Result<Vec<Policy>> {
@@ -80,6 +101,9 @@ impl Policy {
             mode,
             proof,
             delivers,
+            schedule,
+            timezone,
+            repo,
             sources,
             places,
             senders,
@@ -90,20 +114,47 @@ impl Policy {
             rate,
         } = front;
         ensure!(proof != ProofKind::Unproved, "`proof` must be reproduce, suite or none");
+        let (only, except) =
+            (Rules { sources, places, senders, labels, patterns }, except.unwrap_or_default());
+        let listens = [&only, &except] != [&Rules::default(); 2] || bots.is_some() || !examples.is_empty();
+        ensure!(
+            schedule.is_none() || !listens || delivers == Delivers::Briefing,
+            "a policy with a `schedule` hears no events, so it takes no listening rules and no examples"
+        );
+        ensure!(schedule.is_some() || timezone.is_none(), "`timezone` needs a `schedule`");
+        ensure!(
+            schedule.is_some() || repo.is_none(),
+            "`repo` needs a `schedule`; to listen in one, use `places`"
+        );
+        ensure!(schedule.is_some() || delivers != Delivers::Briefing, "a briefing needs a `schedule`");
+        let when = section(&prose, "When");
         Ok(Self {
             name: name.to_owned(),
             version: protocol::digest(lines.join("\n").trim())[..12].to_owned(),
             mode,
             proof,
-            delivers,
-            only: Rules { sources, places, senders, labels, patterns },
-            except: except.unwrap_or_default(),
+            delivers: if delivers == Delivers::Change { Deliverable::Change } else { Deliverable::Answer },
+            briefing: delivers == Delivers::Briefing,
+            only,
+            except,
             bots: bots.unwrap_or(true),
             rate: rate.unwrap_or_default(),
-            when: section(&prose, "When")?,
+            when: if schedule.is_some() { when.unwrap_or_default() } else { when? },
+            schedule,
+            timezone,
+            repo,
             instructions: section(&prose, "Do")?,
             examples,
         })
+    }
+
+    pub fn is_briefing(&self) -> bool {
+        self.briefing
+    }
+
+    /// Its schedule, in its own zone or else the team's. With neither there is none.
+    pub fn schedule_in(&self, team: Option<jiff::tz::TimeZone>) -> Option<Schedule> {
+        Some(Schedule { cron: self.schedule.clone()?, timezone: self.timezone.clone().or(team.map(Zone))? })
     }
 }
 
@@ -242,6 +293,8 @@ mod tests {
             ("except: {mode: act}", "unknown field `mode`"),
             ("labels: bug", "like [a, b]"),
             ("mode: off", "duplicate"),
+            ("schedule: 0 9 * * 8", "day of the week"),
+            ("timezone: Beijing", "IANA"),
         ] {
             let error = error(&CLEAN.replace("sources: [github, web]", rule));
             assert!(
@@ -253,6 +306,8 @@ mod tests {
             error(&format!("{CLEAN}## Examples\n- yes: a\n- maybe: b")),
             "line 12: an example starts with `- yes:` or `- no:`"
         );
+        assert!(error(&CLEAN.replace("mode: act", "schedule: '@daily'")).contains("no listening rules"));
+        assert!(error(&CLEAN.replace("mode: act", "delivers: briefing")).contains("needs a `schedule`"));
         assert!(error(&CLEAN[4..]).starts_with("line 1: rules belong between"));
     }
 }
