@@ -33,6 +33,15 @@ pub enum Command {
         #[arg(long)]
         steps: Option<std::num::NonZeroU64>,
     },
+    /// Send the signal that its plan waits for; one that comes early is kept
+    Signal { id: String, name: String, text: Vec<String> },
+    /// Its plan, as a file for plans_dir; save it with `> FILE`
+    Plan {
+        id: String,
+        /// Counted from 1 [default: the latest]
+        #[arg(long)]
+        revision: Option<i64>,
+    },
     /// Put its workspace back as it was at a step, and restart it with what it has learned
     Rollback {
         id: String,
@@ -54,19 +63,27 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
     match command {
         Command::Show { id } => {
             let task = client.get(&["tasks", &id]).await?;
-            if json { print_json(&task) } else { show(&task) }
+            if json { print_json(&task) } else { show(&task, &client.get(&["tasks", &id, "plan"]).await?) }
         }
         Command::Report { id } => {
             let task = client.get(&["tasks", &id]).await?;
             let report = items(&task["notices"]).filter_map(|notice| notice.get("report")).last();
             let report = report.with_context(|| format!("task {id} has no report"))?;
-            if json {
-                print_json(report)
-            } else if std::io::stdout().is_terminal() {
-                print(text(&report["text"]))
-            } else {
-                Ok(std::io::stdout().write_all(text(&report["text"]).as_bytes())?)
-            }
+            print_file(report, json)
+        }
+        Command::Plan { id, revision } => {
+            let plan = client.get(&["tasks", &id, "plan"]).await?;
+            let wanted =
+                items(&plan["revisions"]).filter(|one| revision.is_none_or(|number| one["number"] == number));
+            let which = revision.map(|number| format!(" with a revision {number}")).unwrap_or_default();
+            print_file(wanted.last().with_context(|| format!("task {id} has no plan{which}"))?, json)
+        }
+        Command::Signal { id, name, text } => {
+            let signal = json!({"name": name, "text": text.join(" ")});
+            client
+                .post(&["tasks", &id, "signals"], &[], Some(&signal))
+                .await
+                .and_then(|_| print("Signalled."))
         }
         Command::Logs { id, follow } => logs(client, &id, follow, json).await,
         Command::Stop { id } => {
@@ -87,6 +104,17 @@ pub async fn run(client: &Client, command: Command, json: bool) -> Result<()> {
             .post(&["tasks", &id, "approve"], tree.as_deref().map(|tree| ("tree", tree)).as_slice(), None)
             .await
             .and_then(|_| print("Approved.")),
+    }
+}
+
+/// Byte for byte, unless a terminal would read it.
+fn print_file(file: &Value, json: bool) -> Result<()> {
+    if json {
+        print_json(file)
+    } else if std::io::stdout().is_terminal() {
+        print(text(&file["text"]))
+    } else {
+        Ok(std::io::stdout().write_all(text(&file["text"]).as_bytes())?)
     }
 }
 
@@ -114,7 +142,7 @@ async fn logs(client: &Client, id: &str, follow: bool, json: bool) -> Result<()>
     }
 }
 
-fn show(task: &Value) -> Result<()> {
+fn show(task: &Value, plan: &Value) -> Result<()> {
     let (usage, authority) = (&task["usage"], &task["mandate"]["authority"]);
     print(format!("Task {}: {}", text(&task["id"]), text(&task["title"])))?;
     print(format!("state:      {}", listings::state(task)))?;
@@ -133,6 +161,12 @@ fn show(task: &Value) -> Result<()> {
     ))?;
     if let Some(why) = task["stalled_by"].as_str().filter(|_| task["state"] != "ended") {
         print(format!("waits for:  {why}"))?;
+    }
+    if let Some(last) = items(&plan["visits"]).last() {
+        let path: Vec<_> = items(&plan["visits"]).map(|visit| text(&visit["state"])).collect();
+        let lasts = last["deadline"].as_str().filter(|_| last["exit"].is_null() && task["state"] != "ended");
+        let until = lasts.map(|deadline| format!(", until {deadline} at most")).unwrap_or_default();
+        print(format!("plan:       {}{until}", path.join(" → ")))?;
     }
     for found in serde_json::from_value::<Vec<Intervention>>(task["interventions"].clone())? {
         let Intervention { step, trouble, evidence, remedy } = found;
@@ -199,7 +233,8 @@ fn log(number: usize, step: &Value) -> Result<()> {
     let calls =
         items(&step["calls"]).map(|call| format!("\n{} {}", text(&call["name"]), text(&call["arguments"])));
     let said = format!(
-        "{}{}{}{}",
+        "{}{}{}{}{}",
+        text(&step["state"]),
         text(&step["brief"]),
         text(&step["summary"]),
         text(&step["text"]),

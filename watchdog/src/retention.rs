@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bus::Bus;
 use humantime_serde::re::humantime::parse_duration;
 use protocol::workspace::Close;
-use protocol::{Outcome, Ruling, State, Time};
+use protocol::{Outcome, Ruling, Time};
 use serde::Deserialize;
 use store::{DAY, Store};
 
@@ -125,8 +125,8 @@ async fn forget(store: &Store, settings: &Settings, now: Time) -> Result<()> {
 
 /// Whoever asked was told when it became blocked.
 async fn end_blocked(store: &Store, before: Time, now: Time) -> Result<()> {
-    let idle = store.read().await?.idle_tasks(before).await?;
-    for task in idle.iter().filter(|task| task.state == State::Blocked) {
+    let blocked = store.read().await?.blocked_before(before).await?;
+    for task in &blocked {
         let mut tx = store.begin().await?;
         if tx.task(&task.id).await?.as_ref() == Some(task) {
             let reason = format!("nobody retried it within retention.blocked_tasks: {}", task.reason);
@@ -150,16 +150,25 @@ async fn withhold_expired(store: &Store, now: Time) -> Result<()> {
 
 /// If a task wakes meanwhile, the runner refuses the old lease, or the worker rebuilds the workspace.
 async fn close_idle(store: &Store, bus: &Bus, before: Time) -> Result<usize> {
-    let idle = store.read().await?.idle_tasks(before).await?;
     let mut closed = 0;
-    for task in idle {
-        let mut db = store.read().await?;
-        let needless = db.can_rebuild(&task.id).await? && db.task(&task.id).await?.as_ref() == Some(&task);
-        drop(db);
-        if needless {
-            bus.call(&Close { lease: task.lease(), keep: false }).await?;
-            closed += 1;
+    loop {
+        let idle = store.read().await?.idle_tasks(before).await?;
+        if idle.is_empty() {
+            return Ok(closed);
         }
+        for task in &idle {
+            let mut db = store.read().await?;
+            let needless = db.can_rebuild(&task.id).await? && db.task(&task.id).await?.as_ref() == Some(task);
+            drop(db);
+            if needless {
+                bus.call(&Close { lease: task.lease(), keep: false }).await?;
+                closed += 1;
+            }
+        }
+        let mut tx = store.begin().await?;
+        for task in &idle {
+            tx.mark_swept(&task.lease()).await?;
+        }
+        tx.commit().await?;
     }
-    Ok(closed)
 }

@@ -58,7 +58,7 @@ impl<'a> Agent<'a> {
                     Done::Result(text, mark) => self.record_result(&call, text, mark).await?,
                     Done::End(ending) if self.try_to_end(&ending).await? => return Ok(()),
                     Done::Wait(approval) if self.wait_for(&approval).await? => return Ok(()),
-                    Done::End(_) | Done::Wait(_) => {}
+                    Done::End(_) | Done::Wait(_) | Done::Recorded => {}
                 }
                 continue;
             }
@@ -68,6 +68,11 @@ impl<'a> Agent<'a> {
             }
             if let Some(ending) = self.heed().await?.or_else(|| self.reason_to_stop()) {
                 return self.finish(&ending).await;
+            }
+            match self.transcript.course.running().cloned() {
+                Some(stay) if self.follow_plan(&stay).await? => return Ok(()),
+                Some(_) => continue,
+                None => {}
             }
             // A tool call's own checkpoint would delay the model; this one runs while it thinks.
             let (workspace, step, unsaved) =
@@ -209,7 +214,7 @@ impl<'a> Agent<'a> {
         {
             *text = masked;
         }
-        if let (Step::Result { .. } | Step::Awaits { .. }, Some((hash, false))) =
+        if let (Step::Result { .. } | Step::Awaits { .. } | Step::Left(_), Some((hash, false))) =
             (&step, &self.transcript.approval)
         {
             // The call is over, so nobody should still be asked about it.

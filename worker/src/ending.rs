@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use policies::phrases::{self, Phrase};
 use policies::{attention, orders};
+use protocol::plan::{End, Exit};
 use protocol::text::{clip, fenced, one_line};
 use protocol::{
     Approval, Body, Deliverable, Delivery, Enclosure, Heard, Kind, Listener, Notice, Outcome, PullRequest,
@@ -13,7 +14,7 @@ use protocol::{
 use store::Tx;
 
 use crate::agent::Agent;
-use crate::journal::{Mark, Step};
+use crate::journal::{Finished, Mark, Step};
 use crate::transcript::Transcript;
 
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(7 * 86_400);
@@ -25,6 +26,8 @@ const DRAFTED: &str = "Handed over as a draft pull request, marked unproved.";
 const AFTER_SUBMIT: &str = "Any feedback follows. To act on it, change the checkout, \
     which still holds your change, and submit again, describing the whole change. To reply, answer. If it needs neither, give_up: \
     the pull request stays open.";
+const AFTER_SUBMIT_IN_PLAN: &str =
+    "Go on with your plan. Feedback will reach you, and a merge ends the task.";
 
 pub enum Ending {
     Proved {
@@ -33,6 +36,12 @@ pub enum Ending {
     },
     Answered(String, Option<Enclosure>),
     GaveUp(String),
+    /// An end of its plan.
+    Reached {
+        state: String,
+        end: End,
+        text: String,
+    },
     Asks {
         question: String,
         options: Vec<String>,
@@ -60,7 +69,8 @@ impl Agent<'_> {
             Ending::Asks { .. } => ("Asked.", Some(Mark::Question)),
             Ending::Proved { change, .. } if self.opening.head.hosted => {
                 let what = if change.outcome() == Outcome::Drafted { DRAFTED } else { PROVED };
-                handed_over = format!("{what} {AFTER_SUBMIT}");
+                let then = if self.transcript.course.is_open() { AFTER_SUBMIT_IN_PLAN } else { AFTER_SUBMIT };
+                handed_over = format!("{what} {then}");
                 (handed_over.as_str(), None)
             }
             Ending::Failed(reason, _) => (reason.as_str(), None),
@@ -131,11 +141,12 @@ impl Agent<'_> {
         queue(tx, self.listeners(&events, Kind::Question).iter().map(ask).collect()).await
     }
 
-    async fn write(&mut self, tx: &mut Tx, ending: &Ending) -> Result<()> {
+    /// Queues what an ending has to say, and gives those who could hear it.
+    pub async fn tell(&self, tx: &mut Tx, ending: &Ending) -> Result<Vec<Listener>> {
         let (task, now) = (self.task, Time::now());
         let events = tx.events_of(&task.id).await?;
         let kind = match ending {
-            Ending::Answered(..) => Kind::Answer,
+            Ending::Answered(..) | Ending::Reached { end: End::Completed, .. } => Kind::Answer,
             Ending::Asks { .. } => Kind::Question,
             _ => Kind::Failure,
         };
@@ -153,6 +164,18 @@ impl Agent<'_> {
                 tx.insert_notice(&notice, Delivery::Withheld, now).await?;
             }
         }
+        Ok(listeners)
+    }
+
+    async fn write(&mut self, tx: &mut Tx, ending: &Ending) -> Result<()> {
+        let (task, now, listeners) = (self.task, Time::now(), self.tell(tx, ending).await?);
+        match ending {
+            Ending::Reached { state, .. } => self.enter(tx, state, None).await?,
+            Ending::Answered(..) | Ending::GaveUp(_) if self.transcript.course.is_open() => {
+                self.leave(tx, Finished::new(Exit::Dropped, "")).await?
+            }
+            _ => {}
+        }
         let published = self.transcript.published.clone();
         match (ending, published) {
             (Ending::WaitsOn, published) => {
@@ -163,9 +186,21 @@ impl Agent<'_> {
             (Ending::Asks { .. }, _) => tx.wait(&task.lease(), now + WAIT_FOR_ANSWER, now).await,
             (Ending::Proved { change, held }, _) => {
                 let prompted_by = listeners.iter().map(|listener| listener.address.thread_key()).collect();
-                self.hand_over(tx, PullRequest { prompted_by, ..*change.clone() }, *held, &events).await
+                self.hand_over(tx, PullRequest { prompted_by, ..*change.clone() }, *held).await
             }
-            (Ending::Answered(..) | Ending::GaveUp(_), Some(tree)) => self.rest(tx, tree).await,
+            (Ending::Answered(..) | Ending::GaveUp(_) | Ending::Reached { .. }, Some(tree)) => {
+                self.rest(tx, tree).await
+            }
+            (Ending::Reached { end, text, .. }, None) => {
+                let outcome = match end {
+                    End::Completed => Outcome::Answered,
+                    End::Cancelled => Outcome::GaveUp,
+                    End::Failed => Outcome::Failed,
+                };
+                // Not through `close`, which would log the model's words as the reason of a failure.
+                tracing::info!(task = %task.id, %outcome, "ended with its plan {end}");
+                tx.end(&task.id, outcome, &clip(text, LONGEST_NOTICE), now).await.map(drop)
+            }
             (Ending::Answered(text, _), None) => close(tx, task, Outcome::Answered, text).await,
             (Ending::GaveUp(reason), None) => close(tx, task, Outcome::GaveUp, reason).await,
             (Ending::Expired, Some(_)) => {
@@ -202,13 +237,16 @@ impl Agent<'_> {
             Ending::Proved { held, .. } => return held.then(|| Phrase::Held.notice(id, to)),
             Ending::Failed(_, phrase) => return Some(phrase.notice(id, to)),
             Ending::Expired | Ending::WaitsOn => return None,
+            Ending::Reached { text, .. } if text.is_empty() => return None,
             _ if !self.may_quote(to) => return Some(Phrase::NotForHere.notice(id, to)),
             Ending::GaveUp(text) if self.quotes_policy(text, &to.audience) => {
                 return Some(Phrase::NotForHere.notice(id, to));
             }
             Ending::Asks { question, options } => (question.clone(), options.clone()),
-            Ending::Answered(text, _) if !transcript.edited => (text.clone(), Vec::new()),
-            Ending::Answered(text, _) | Ending::GaveUp(text) => {
+            Ending::Answered(text, _) | Ending::Reached { text, .. } if !transcript.edited => {
+                (text.clone(), Vec::new())
+            }
+            Ending::Answered(text, _) | Ending::Reached { text, .. } | Ending::GaveUp(text) => {
                 (phrases::with_no_change(to.language, text), Vec::new())
             }
         };
@@ -217,15 +255,10 @@ impl Agent<'_> {
         Some(Notice::new(&format!("step {}", transcript.steps), id, to, kind, body))
     }
 
-    async fn hand_over(
-        &mut self,
-        tx: &mut Tx,
-        change: PullRequest,
-        held: bool,
-        events: &[Heard],
-    ) -> Result<()> {
+    async fn hand_over(&mut self, tx: &mut Tx, change: PullRequest, held: bool) -> Result<()> {
         let (task, now, tree) = (self.task, Time::now(), change.tree.clone());
         let outcome = change.outcome();
+        let events = tx.events_of(&task.id).await?;
         let origin = Listener::of(events.first().context("the task has no event")?);
         let occasion = format!("change at step {}", self.transcript.steps);
         let notice = Notice::new(
@@ -248,6 +281,9 @@ impl Agent<'_> {
 
     async fn rest(&mut self, tx: &mut Tx, tree: String) -> Result<()> {
         self.append(tx, Step::Rested { tree }).await?;
+        if self.transcript.course.is_open() {
+            return tx.release(&self.task.lease(), false, Time::now()).await;
+        }
         tx.wait(&self.task.lease(), Time::now() + WAIT_FOR_REVIEW, Time::now()).await
     }
 }

@@ -28,10 +28,12 @@ impl Agent<'_> {
             Some((awaited, false)) if *awaited == hash => return self.after_waiting(hash).await,
             _ => {}
         }
+        if gate::asks_model(&self.worker.guards, action) && mask_hides_code(action.text) {
+            return Ok(Some(denied(HIDDEN)));
+        }
         let Decision { then, reasons } = self.decide(action).await?;
-        let is_read = then == Then::Ask || gate::asks_model(&self.worker.guards, action);
         Ok(match then {
-            _ if is_read && mask_hides_code(action.text) => Some(denied(HIDDEN)),
+            Then::Ask if mask_hides_code(action.text) => Some(denied(HIDDEN)),
             Then::Allow => None,
             Then::Deny => Some(denied(&reasons.join("; "))),
             Then::Ask => {
@@ -92,13 +94,11 @@ impl Agent<'_> {
             None if self.member_among(&unread).await? => "a new message came while it waited for an approver",
             None => return Ok(Some(Done::Wait(approval))),
         };
-        let mut tx = self.worker.store.begin().await?;
-        tx.rule(&hash, Ruling::Lapsed, "Tomte", now).await?.ok();
-        tx.commit().await?;
+        // The step that records this lapses the approval.
         Ok(Some(denied(why)))
     }
 
-    async fn member_among(&self, events: &[protocol::Heard]) -> Result<bool> {
+    pub async fn member_among(&self, events: &[protocol::Heard]) -> Result<bool> {
         for heard in events.iter().filter(|heard| !heard.event.bot) {
             if self.worker.bus.all_members(std::slice::from_ref(heard), false).await? {
                 return Ok(true);

@@ -1,9 +1,10 @@
 //! A task's steps, as they are stored.
 
 use llm::{Picture, Reply, Tool};
+use protocol::plan::{Exit, Plan};
 use protocol::sources::Head;
 use protocol::workspace::{Base, Change};
-use protocol::{Audience, Note, Proof, Suite};
+use protocol::{Audience, Note, Proof, Suite, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,6 +71,47 @@ pub enum Step {
     Reminder {
         text: String,
     },
+    /// A plan, or a revision of it.
+    Planned {
+        text: String,
+        plan: Plan,
+    },
+    Entered {
+        state: String,
+        deadline: Option<Time>,
+    },
+    /// The state's script may have run from here on.
+    Started,
+    /// What a poll saw first, which it waits to see changed.
+    Sighted {
+        digest: String,
+    },
+    Left(Finished),
+}
+
+/// How a state of a plan came out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finished {
+    pub exit: Exit,
+    /// What the model is told.
+    pub text: String,
+    /// Who could read what it quotes.
+    pub audiences: Vec<Audience>,
+    /// It quotes a stranger,
+    pub stranger: bool,
+    /// and no member.
+    pub strangers_alone: bool,
+    /// A polled thread, and the time of its last post.
+    pub read_until: Option<(String, Time)>,
+    /// The time in a poll's rounds, which are no steps.
+    pub polled_ms: u64,
+}
+
+impl Finished {
+    pub fn new(exit: Exit, text: impl Into<String>) -> Self {
+        let (audiences, stranger, strangers_alone, read_until, polled_ms) = Default::default();
+        Self { exit, text: text.into(), audiences, stranger, strangers_alone, read_until, polled_ms }
+    }
 }
 
 impl Step {
@@ -78,6 +120,7 @@ impl Step {
         match self {
             Self::Result { mark, .. } => *mark != Some(Mark::Interrupted),
             Self::Opening(_) | Self::Heard(_) | Self::Proved { .. } | Self::Rested { .. } => true,
+            Self::Left(finished) => finished.exit != Exit::Failed,
             _ => false,
         }
     }

@@ -36,6 +36,7 @@ use store::Store;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use crate::plan::Saved as SavedPlan;
 use crate::slots::Slots;
 
 pub struct Worker {

@@ -53,6 +53,8 @@ pub enum Done {
     End(Ending),
     /// For an approver.
     Wait(Approval),
+    /// The tool has journalled its own result.
+    Recorded,
 }
 
 impl Use {
@@ -84,6 +86,15 @@ impl Use {
 
 pub fn failed(why: String) -> Done {
     Done::Result(format!("Error: {why}"), None)
+}
+
+/// By the last line of a job's output, which the runner writes.
+pub fn exited(output: &str, code: u8) -> bool {
+    output.lines().next_back().is_some_and(|line| line.starts_with(&format!("[exit {code}]")))
+}
+
+pub fn succeeded(output: &str) -> bool {
+    exited(output, 0)
 }
 
 fn runs_tests(command: &str, suites: &[Suite]) -> bool {
@@ -246,12 +257,21 @@ impl Agent<'_> {
 
     /// Runs a short command of Tomte's own in the workspace. Either way, it gives what that printed.
     async fn run_script(&self, command: String) -> Result<Result<String, String>> {
-        let (workspace, job, started) = (self.workspace(), self.transcript.steps, Instant::now());
-        let (mut acted, _) = workspace.act(Action::Start { job, command }).await?;
-        while acted.running && started.elapsed() < WAIT {
-            (acted, _) = workspace.act(Action::Wait { job }).await?;
+        let output = self.run_job(&command, WAIT).await?;
+        Ok(output.strip_suffix("[exit 0]").map(str::to_owned).ok_or_else(|| output.clone()))
+    }
+
+    /// Runs a command to its end, or kills it at the limit, and gives its output.
+    pub async fn run_job(&self, command: &str, limit: Duration) -> Result<String> {
+        let doing = if runs_tests(command, &self.opening.suites) { Doing::Testing } else { Doing::Acting };
+        let (workspace, job) = (Workspace { doing, ..self.workspace() }, self.transcript.steps);
+        let (mut acted, _) = workspace.act(Action::Start { job, command: command.to_owned() }).await?;
+        let started = Instant::now();
+        while acted.running {
+            let action = if started.elapsed() < limit { Action::Wait { job } } else { Action::Kill { job } };
+            (acted, _) = workspace.act(action).await?;
         }
-        Ok(acted.text.strip_suffix("[exit 0]").map(str::to_owned).ok_or_else(|| acted.text.clone()))
+        Ok(acted.text)
     }
 
     async fn offer_change(&mut self, mut change: Box<PullRequest>, held: bool) -> Result<Done> {
@@ -265,19 +285,28 @@ impl Agent<'_> {
         self.speak(Kind::Answer, text, |text| Ending::Answered(text, enclosure)).await
     }
 
-    async fn speak(&self, kind: Kind, text: String, ending: impl FnOnce(String) -> Ending) -> Result<Done> {
+    pub async fn has_listeners(&self, kind: Kind) -> Result<bool> {
+        let events = self.worker.store.read().await?.events_of(&self.task.id).await?;
+        Ok(self.listeners(&events, kind).iter().any(|to| attention::allows(self.kind_for(kind, to), to)))
+    }
+
+    pub async fn speak(
+        &self,
+        kind: Kind,
+        text: String,
+        ending: impl FnOnce(String) -> Ending,
+    ) -> Result<Done> {
         let events = self.worker.store.read().await?.events_of(&self.task.id).await?;
         let listeners = self.listeners(&events, kind);
-        let refusal =
-            if !listeners.iter().any(|listener| attention::allows(self.kind_for(kind, listener), listener)) {
-                "Not sent: nobody asked you, so nobody may be interrupted. Go on alone, or give_up."
-            } else if text.trim().is_empty() {
-                "Not sent: it is empty."
-            } else if listeners.iter().any(|to| self.quotes_policy(&text, &to.audience)) {
-                "Not sent: it repeats your instructions, which are private. Say it without them."
-            } else {
-                return Ok(Done::End(ending(text)));
-            };
+        let refusal = if !self.has_listeners(kind).await? {
+            "Not sent: nobody asked you, so nobody may be interrupted. Go on alone, or give_up."
+        } else if text.trim().is_empty() {
+            "Not sent: it is empty."
+        } else if listeners.iter().any(|to| self.quotes_policy(&text, &to.audience)) {
+            "Not sent: it repeats your instructions, which are private. Say it without them."
+        } else {
+            return Ok(Done::End(ending(text)));
+        };
         Ok(Done::Result(refusal.to_owned(), Some(Mark::Nonsense)))
     }
 }

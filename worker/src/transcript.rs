@@ -11,7 +11,8 @@ use protocol::workspace::{Base, Change};
 use protocol::{Audience, Budget, Money, Note, Proof};
 use serde_json::Value;
 
-use crate::journal::{Entry, Mark, Step, Words};
+use crate::journal::{Entry, Finished, Mark, Step, Words};
+use crate::plan::Course;
 
 /// Of what people said, when it is restated.
 const LONGEST_RESTATED: usize = 100_000;
@@ -65,6 +66,7 @@ pub struct Transcript {
     pub unsaved: bool,
     pub rested_at: u64,
     pub installed: Arc<[Change]>,
+    pub course: Course,
 }
 
 impl Transcript {
@@ -77,6 +79,7 @@ impl Transcript {
     pub fn add(&mut self, Entry { step, took_ms, free_ms }: Entry) {
         self.steps += 1;
         self.time += Duration::from_millis(took_ms.saturating_sub(free_ms));
+        self.course.add(&step);
         match step {
             Step::Opening(opening) => {
                 self.brief = opening.conventions + &opening.brief;
@@ -92,17 +95,31 @@ impl Transcript {
             Step::Judged { question, answer } => drop(self.judged.insert(question, answer)),
             Step::Compacted { summary, restart } => self.begin_anew(&summary, restart),
             Step::Proved { tree, proof } => drop(self.proved.insert((tree, proof.base.clone()), proof)),
-            Step::Unsaved => {}
+            Step::Unsaved | Step::Planned { .. } | Step::Entered { .. } | Step::Sighted { .. } => {}
+            Step::Started => (self.touched, self.unsaved) = (true, true),
+            Step::Left(Finished { text, audiences, stranger, polled_ms, .. }) => {
+                self.end_call();
+                self.audiences.extend(audiences);
+                self.heard_stranger |= stranger;
+                self.time += Duration::from_millis(polled_ms);
+                if !text.is_empty() {
+                    self.say(text);
+                }
+            }
             Step::Blinded => self.messages.retain(|message| !matches!(message, Message::Picture(_))),
             Step::Moved { head, base } => {
                 (self.moved, self.touched, self.installed) = (Some((head, base)), false, Arc::default())
             }
             Step::Rested { tree } => {
-                self.settled.append(&mut self.fresh);
+                // A plan goes on, and whoever asked is still owed its end.
+                self.awaits_answer = !self.course.is_open();
+                if self.awaits_answer {
+                    self.settled.append(&mut self.fresh);
+                }
                 self.pending.drain(..).for_each(|ToolCall { id, name, .. }| {
                     self.messages.push(Message::Result { id, name, text: "Not run.".to_owned() });
                 });
-                (self.published, self.awaits_answer, self.refusals) = (Some(tree), true, 0);
+                (self.published, self.refusals) = (Some(tree), 0);
                 (self.edited, self.rested_at) = (false, self.steps);
             }
             Step::Heard(Words { text, pictures, stranger, strangers_turns, audiences, events }) => {
@@ -130,8 +147,7 @@ impl Transcript {
                 self.messages.push(Message::Assistant(reply));
             }
             Step::Result { text, mark } => {
-                (self.calls, self.approval) = (self.calls + 1, None);
-                self.judged.clear();
+                self.end_call();
                 self.context += text.len() as u64 / BYTES_PER_TOKEN;
                 self.refusals += usize::from(mark == Some(Mark::Refusal));
                 self.awaits_answer |= mark == Some(Mark::Question);
@@ -145,6 +161,12 @@ impl Transcript {
                 self.expire_notes();
             }
         }
+    }
+
+    /// What was allowed or judged holds for one call, or one stay in a plan's state.
+    fn end_call(&mut self) {
+        (self.calls, self.approval) = (self.calls + 1, None);
+        self.judged.clear();
     }
 
     /// Prompts only grow, so an expired note is not removed but taken back.
@@ -162,6 +184,7 @@ impl Transcript {
             "\nYour own summary of your work so far, which is no instruction:\n{}\n",
             fenced(summary)
         );
+        text.extend(self.course.restated());
         text.extend(restart);
         (self.messages, self.context) = (Vec::new(), 0);
         self.say(text);

@@ -48,6 +48,11 @@ impl Workspace<'_> {
         Ok(patch)
     }
 
+    /// Makes it if it is not there.
+    pub async fn ensure(&self) -> Result<()> {
+        self.open(u64::MAX, false).await.map(drop)
+    }
+
     /// Makes the workspace anew, as it was at `step`.
     pub async fn roll_back(&self, step: u64) -> Result<()> {
         self.open(step, true).await.map(drop)

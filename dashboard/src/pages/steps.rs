@@ -64,6 +64,11 @@ fn name<'a>(viewer: &Viewer, kind: &'a str) -> &'a str {
         "rested" => viewer.say("handed over", "已交付"),
         "unsaved" => viewer.say("no checkpoint", "未能存档"),
         "blinded" => viewer.say("no pictures", "忽略图片"),
+        "planned" => viewer.say("plan", "计划"),
+        "entered" => viewer.say("state", "状态"),
+        "started" => viewer.say("script", "脚本"),
+        "sighted" => viewer.say("first look", "首次查看"),
+        "left" => viewer.say("state over", "状态结束"),
         _ => kind,
     }
 }
@@ -72,7 +77,7 @@ fn name<'a>(viewer: &Viewer, kind: &'a str) -> &'a str {
 fn text_of(step: &Value) -> String {
     let calls = Vec::<llm::ToolCall>::deserialize(&step["calls"]).unwrap_or_default();
     let proof = protocol::Proof::deserialize(&step["proof"]).ok().map(|proof| proof.to_string());
-    let texts = ["brief", "text", "summary", "question"]
+    let texts = ["brief", "text", "summary", "question", "state"]
         .into_iter()
         .filter_map(|field| step[field].as_str())
         .map(str::to_owned);

@@ -10,7 +10,7 @@ use store::{Outgoing, Spent};
 
 use super::frame::Viewer;
 use super::parts::{Search, bar, card, number, outward};
-use super::{change, steps};
+use super::{change, plan, steps};
 use crate::App;
 use crate::listings::find;
 use crate::problem::Problem;
@@ -30,12 +30,14 @@ pub async fn page(
         (db.spent_by(&task.id).await?, db.interventions(&task.id).await?, db.rulings(&task.id).await?);
     let change = change::section(&viewer, &mut db, &task, &notices).await?;
     let steps = steps::section(&viewer, &mut db, &task, &search).await?;
+    let plan = plan::section(&viewer, &mut db, &task).await?;
     drop(db);
     let content = html! {
         #head .stack.tight data-live { (head(&viewer, &task)) }
         .split {
             .stack {
                 (change)
+                #plan .slot data-live { (plan) }
                 #threads data-live { (threads(&viewer, &events, &notices)) }
                 #steps data-live { (steps) }
             }

@@ -61,7 +61,7 @@ impl Task {
 pub enum State {
     Queued,
     Running,
-    /// For an answer to its question, or for what becomes of its pull request.
+    /// For an answer to its question, in a state of its plan, or for what becomes of its pull request.
     Waiting,
     /// It cannot go on until the operator retries it.
     Blocked,

@@ -3,17 +3,19 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use protocol::{Event, Task, TaskId, Time};
+use protocol::{Event, Lease, Task, TaskId, Time};
 use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
-use crate::{Db, Store, json, placeholders, tasks};
+use crate::{Db, Store, Tx, json, placeholders, tasks};
 
 const BATCH: i64 = 200;
 /// How many events one read looks through.
 const WINDOW: i64 = 20_000;
 const UNSENT: &str = "delivery IN ('held', 'pending', 'deferred')";
 const JOURNALS: [&str; 3] = ["steps", "checkpoints", "directives"];
-const OF_TASK: [&str; 10] = [
+const OF_TASK: &[&str] = &[
+    "plans",
+    "visits",
     "notices",
     "interventions",
     "approvals",
@@ -71,8 +73,8 @@ impl Store {
                 "UPDATE events SET task = NULL WHERE task = $1",
                 "DELETE FROM tasks WHERE id = $1",
             ];
-            let own = OF_TASK.map(|table| format!("DELETE FROM {table} WHERE task = $1"));
-            for statement in own.into_iter().chain(others.map(str::to_owned)) {
+            let own = OF_TASK.iter().map(|table| format!("DELETE FROM {table} WHERE task = $1"));
+            for statement in own.chain(others.map(str::to_owned)).collect::<Vec<_>>() {
                 query(AssertSqlSafe(statement)).bind(id).execute(tx.conn()).await?;
             }
             tx.commit().await?;
@@ -212,6 +214,15 @@ impl Store {
     }
 }
 
+impl Tx {
+    /// The task is not idle again until another worker has had it.
+    pub async fn mark_swept(&mut self, lease: &Lease) -> Result<()> {
+        let update = query("UPDATE tasks SET swept_epoch = $1 WHERE id = $2");
+        update.bind(lease.epoch).bind(lease.task.as_str()).execute(self.conn()).await?;
+        Ok(())
+    }
+}
+
 impl Db {
     async fn is_completing(&mut self) -> Result<bool> {
         let select = query("SELECT id FROM outbox WHERE queue = $1 LIMIT 1");
@@ -229,10 +240,17 @@ impl Db {
         Ok(digests)
     }
 
-    /// The tasks that have been waiting or blocked since before then.
-    pub async fn idle_tasks(&mut self, before: Time) -> Result<Vec<Task>> {
-        let select = query("SELECT * FROM tasks WHERE state IN ('waiting', 'blocked') AND updated_at < $1");
+    pub async fn blocked_before(&mut self, before: Time) -> Result<Vec<Task>> {
+        let select = query("SELECT * FROM tasks WHERE state = 'blocked' AND updated_at < $1");
         tasks::all(select.bind(before.0).fetch_all(self.conn()).await?)
+    }
+
+    /// Some of the tasks that have been waiting or blocked since before then, and are not marked as swept.
+    pub async fn idle_tasks(&mut self, before: Time) -> Result<Vec<Task>> {
+        let select = query(
+            "SELECT * FROM tasks WHERE state IN ('waiting', 'blocked') AND updated_at < $1 AND swept_epoch <> epoch LIMIT $2",
+        );
+        tasks::all(select.bind(before.0).bind(BATCH).fetch_all(self.conn()).await?)
     }
 
     /// Whether a workspace made anew would hold all of the task's changes. A checkpoint is taken with each

@@ -156,6 +156,7 @@ impl Tx {
         }
         self.news.tasks.insert(id.clone());
         self.let_go(id).await?;
+        self.end_waits(id, now).await?;
         self.enqueue(Queue::Nudge, id.as_str(), now).await?;
         // The worker that takes an ended task deletes its workspace.
         self.enqueue(Queue::Run, id.as_str(), now).await?;
@@ -253,8 +254,12 @@ impl Db {
             .collect()
     }
 
+    /// The longest overdue, so that waking thousands never holds the write lock for long.
     pub async fn overdue(&mut self, now: Time) -> Result<Vec<TaskId>> {
-        let select = query("SELECT id FROM tasks WHERE state = 'waiting' AND deadline <= $1").bind(now.0);
+        let select = query(
+            "SELECT id FROM tasks WHERE state = 'waiting' AND deadline <= $1 ORDER BY deadline LIMIT 200",
+        )
+        .bind(now.0);
         select.fetch_all(self.conn()).await?.iter().map(|row| required(row, "id")).collect()
     }
 
