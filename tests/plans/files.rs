@@ -65,7 +65,7 @@ async fn a_public_task_sees_only_the_public_plans() {
     let asks = call("ask", json!({"question": "Which?"}));
     model.then(Role::Worker, [call("plan", json!({})), call("plan", json!({"saved": "merger"})), asks]);
     tomte.set("plans_dir = 'plans'").start().await;
-    github.open_issue(&tomte, 7, "maintainer", "@tomte follow the plan").await;
+    github.open_issue(&tomte, 7, "maintainer", "@acme-bot follow the plan").await;
     let manual = model.asked(Role::Worker, 2).await;
     assert!(manual.contains("Saved plan \"release\"") && !manual.contains("merger"));
     assert!(model.asked(Role::Worker, 3).await.contains("no sound saved plan"));

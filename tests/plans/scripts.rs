@@ -106,7 +106,7 @@ async fn a_script_passes_the_same_guards_as_bash() {
 async fn a_loop_ends_with_the_budget_and_whoever_asked_is_told() {
     let (model, _repo, mut tomte) = setting().await;
     model.then(Role::Worker, [plan("name: again, script: 'true', next: [again]")]);
-    tomte.set("budget.steps = 15").start().await;
+    tomte.set("limits.task.steps = 15").start().await;
     let id = tomte.assign("For ever").await;
     assert!(tomte.said("tasks", 1).await[0].starts_with("I stopped at this task's limit"));
     assert_eq!(tomte.task(&id).await["reason"], "it reached its limit of 15 steps");

@@ -90,7 +90,7 @@ async fn a_timer_hears_a_member_but_no_stranger_and_keeps_its_deadline() {
     model.then(Role::Router, [route("start", "", "Remind")]);
     model.then(Role::Worker, [plan("name: rest, timer: 3d, next: [done]")]);
     tomte.set_clock(&march("01T09:00")).start().await;
-    github.open_issue(&tomte, 7, "maintainer", "@tomte remind us in three days").await;
+    github.open_issue(&tomte, 7, "maintainer", "@acme-bot remind us in three days").await;
     github.next_comment(7).await;
     let id = tomte.only_task().await["id"].as_str().unwrap().to_owned();
     let deadline = tomte.parked(&id, "rest", 0).await["deadline"].clone();
