@@ -234,10 +234,15 @@ impl Db {
         select.fetch_all(self.conn()).await?.iter().map(|row| Ok((row.try_get("seq")?, task(row)?))).collect()
     }
 
-    /// With every task that is still open. Newest first.
+    /// With the tasks that are still open. Newest first. Those that wait with nothing handed over have a
+    /// limit of their own, so that thousands of plans neither fill the memory nor crowd out the rest.
     pub async fn tasks_since(&mut self, since: Time) -> Result<Vec<Task>> {
         let select = query(
-            "SELECT * FROM tasks WHERE created_at >= $1 OR state IN ('queued', 'running', 'waiting', 'blocked') ORDER BY created_at DESC, seq DESC LIMIT 2000",
+            "SELECT * FROM (SELECT * FROM tasks WHERE (created_at >= $1 OR state IN ('queued', 'running', 'waiting', 'blocked'))
+                            AND NOT (state = 'waiting' AND outcome IS NULL) ORDER BY created_at DESC, seq DESC LIMIT 2000) AS others
+             UNION ALL SELECT * FROM (SELECT * FROM tasks WHERE state = 'waiting' AND outcome IS NULL
+                                      ORDER BY seq DESC LIMIT 500) AS waiting
+             ORDER BY created_at DESC, seq DESC",
         );
         all(select.bind(since.0).fetch_all(self.conn()).await?)
     }

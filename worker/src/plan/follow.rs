@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use policies::gate;
+use protocol::Outcome::{Answered, Drafted, Merged, Proved};
 use protocol::plan::{Awaited, Does, Exit};
 use protocol::text::fenced;
-use protocol::{Audience, Heard, Signal, State, TaskId, Time, secrets};
+use protocol::{Audience, Heard, Move, Signal, State, TaskId, Time, secrets};
 use store::Tx;
 
 use super::course::{Stay, arrival, choices, stamp};
@@ -89,6 +90,9 @@ impl Agent<'_> {
             }
             Err(why) => Finished::new(Exit::Failed, why),
         };
+        // The watchdog sees a script as it sees `bash`. It sees no round of a poll, which repeats by design.
+        let made = Move::new(&format!("bash {command}"), &secrets::mask(&finished.text));
+        self.pulse.made(self.transcript.steps, made);
         self.finish_state(stay, finished).await
     }
 
@@ -134,7 +138,6 @@ impl Agent<'_> {
                 }
                 None => None,
             };
-            use protocol::Outcome::{Answered, Drafted, Merged, Proved};
             if !matches!(outcome, Some(Answered | Drafted | Merged | Proved)) {
                 finished.exit = Exit::Failed;
             }
