@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use protocol::{Event, Source, Time};
-use store::Store;
+use store::{Store, Tx};
 
 use crate::health::Health;
 use crate::intake::{Arrival, Incoming, Intake, NotStored};
@@ -25,6 +25,14 @@ impl Inlet {
             self.health.heard(self.source, Time::now());
         }
         Ok(new)
+    }
+
+    /// Commits `tx` with these events in it, for a source whose own state must move on with them.
+    pub async fn commit_with(&self, tx: Tx, events: Vec<Incoming>) -> Result<()> {
+        if self.intake.commit_with(tx, events).await?.contains(&true) {
+            self.health.heard(self.source, Time::now());
+        }
+        Ok(())
     }
 
     /// Records a message that cannot be read, so that the ones behind it can be.

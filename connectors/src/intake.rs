@@ -8,7 +8,7 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use policies::{Current, Policy, rule_filter};
 use protocol::{Blob, Event, Fate, Stage, Time, Verdict};
-use store::Store;
+use store::{Store, Tx};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::files::{self, File};
@@ -20,7 +20,7 @@ const BATCH: usize = 64;
 
 #[derive(Clone)]
 pub struct Intake {
-    queue: mpsc::Sender<Waiting>,
+    queue: mpsc::Sender<(Prepared, oneshot::Sender<bool>)>,
     policies: Current,
     /// Rung when something is stored for the model filter.
     pub overheard: Arc<Notify>,
@@ -40,6 +40,8 @@ pub enum Arrival {
     /// Tomte itself wrote it.
     Own,
     Unreadable(String),
+    /// It is one person's own affair: kept whole, but for this reason no policy reads it.
+    Personal(&'static str),
 }
 
 impl From<Event> for Incoming {
@@ -48,11 +50,20 @@ impl From<Event> for Incoming {
     }
 }
 
-struct Waiting {
+struct Prepared {
     event: Event,
     contents: Vec<(String, Blob)>,
     arrival: Arrival,
-    stored: oneshot::Sender<bool>,
+}
+
+impl From<Incoming> for Prepared {
+    fn from(Incoming { mut event, files, arrival }: Incoming) -> Self {
+        for text in [&mut event.text, &mut event.author].into_iter().filter(|text| text.contains('\0')) {
+            *text = protocol::text::without_nul(text);
+        }
+        let contents = files::attach(&mut event, files);
+        Self { event, contents, arrival }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -93,15 +104,16 @@ impl Intake {
         (intake, async move {
             let mut batch = Vec::new();
             while waiting.recv_many(&mut batch, BATCH).await > 0 {
-                match store_batch(&store, &policies.get(), &mut batch, &overheard).await {
-                    Ok(seqs) => {
-                        for (one, seq) in batch.drain(..).zip(seqs) {
-                            one.stored.send(seq.is_some()).ok();
+                let (mut events, receipts): (Vec<_>, Vec<oneshot::Sender<bool>>) = batch.drain(..).unzip();
+                let stored =
+                    async { commit(store.begin().await?, &policies.get(), &mut events, &overheard).await };
+                match stored.await {
+                    Ok(new) => {
+                        for (receipt, new) in receipts.into_iter().zip(new) {
+                            receipt.send(new).ok();
                         }
                     }
-                    Err(error) => {
-                        tracing::error!("cannot store {} events: {error:#}", std::mem::take(&mut batch).len())
-                    }
+                    Err(error) => tracing::error!("cannot store {} events: {error:#}", receipts.len()),
                 }
             }
         })
@@ -113,34 +125,50 @@ impl Intake {
     }
 
     /// Returns once the event is on disk, and says whether it was new.
-    pub async fn accept(&self, Incoming { mut event, files, arrival }: Incoming) -> Result<bool, NotStored> {
-        for text in [&mut event.text, &mut event.author].into_iter().filter(|text| text.contains('\0')) {
-            *text = protocol::text::without_nul(text);
-        }
-        let contents = files::attach(&mut event, files);
+    pub async fn accept(&self, incoming: Incoming) -> Result<bool, NotStored> {
         let (stored, receipt) = oneshot::channel();
-        self.queue.try_send(Waiting { event, contents, arrival, stored }).map_err(|_| NotStored::Full)?;
+        self.queue.try_send((incoming.into(), stored)).map_err(|_| NotStored::Full)?;
         receipt.await.map_err(|_| NotStored::StoreDown)
+    }
+
+    /// Commits `tx` with these events in it, and says of each whether it was new.
+    pub async fn commit_with(&self, tx: Tx, events: Vec<Incoming>) -> Result<Vec<bool>> {
+        let mut events: Vec<Prepared> = events.into_iter().map(Prepared::from).collect();
+        commit(tx, &self.policies.get(), &mut events, &self.overheard).await
     }
 }
 
-async fn store_batch(
-    store: &Store,
+async fn commit(
+    mut tx: Tx,
     policies: &[Policy],
-    batch: &mut [Waiting],
+    events: &mut [Prepared],
     overheard: &Notify,
-) -> Result<Vec<Option<i64>>> {
-    let (mut tx, now) = (store.begin().await?, Time::now());
+) -> Result<Vec<bool>> {
+    let mut stored = Vec::new();
+    for batch in events.chunks_mut(BATCH) {
+        stored.extend(store_batch(&mut tx, policies, batch).await?);
+    }
+    tx.commit().await?;
+    if stored.contains(&Some(Stage::Filter)) {
+        overheard.notify_one();
+    }
+    Ok(stored.iter().map(Option::is_some).collect())
+}
+
+/// Gives the stage of each event that was new.
+async fn store_batch(tx: &mut Tx, policies: &[Policy], batch: &mut [Prepared]) -> Result<Vec<Option<Stage>>> {
+    let now = Time::now();
     let subscribers =
         tx.subscribers(&batch.iter().filter_map(|one| one.event.follows()).collect::<Vec<_>>()).await?;
     let mut rows = Vec::new();
-    for Waiting { event, contents, arrival, .. } in batch {
+    for Prepared { event, contents, arrival } in batch {
         let has_picture = event.attachments.iter().any(|file| file.image.is_some());
         let whole = *arrival != Arrival::Incomplete && !has_picture;
         let fate = match arrival {
             Arrival::Own => Fate::done(Verdict::Dropped, "Tomte's own"),
             Arrival::Unreadable(why) => Fate::done(Verdict::Unreadable, why.as_str()),
-            _ => match sorting::sort(&mut tx, policies, &subscribers, event, whole, now).await? {
+            Arrival::Personal(why) => Fate::done(Verdict::Refused, *why),
+            _ => match sorting::sort(tx, policies, &subscribers, event, whole, now).await? {
                 fate if fate.stage != Stage::Done && !whole => Fate::at(Stage::Complete),
                 fate => fate,
             },
@@ -155,9 +183,5 @@ async fn store_batch(
         rows.push((&*event, fate));
     }
     let seqs = tx.insert_events(&rows, now).await?;
-    tx.commit().await?;
-    if rows.iter().any(|(_, fate)| fate.stage == Stage::Filter) {
-        overheard.notify_one();
-    }
-    Ok(seqs)
+    Ok(seqs.iter().zip(&rows).map(|(seq, (_, fate))| seq.map(|_| fate.stage)).collect())
 }

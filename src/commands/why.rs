@@ -45,8 +45,8 @@ async fn find(db: &mut Db, name: &str) -> Result<Heard> {
     if let Some(heard) = db.event(name).await? {
         return Ok(heard);
     }
-    let ids =
-        [Source::Github, Source::Feishu, Source::Mail, Source::Web].map(|source| format!("{source}:{name}"));
+    let ids = [Source::Github, Source::Feishu, Source::Mail, Source::Calendar, Source::Web]
+        .map(|source| format!("{source}:{name}"));
     let linked = connectors::github::event_id(name).map(|id| format!("{}:{id}", Source::Github));
     let mut found = Vec::new();
     for key in ids.into_iter().chain(linked) {

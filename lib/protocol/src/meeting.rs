@@ -94,7 +94,7 @@ pub struct Calendar {
     pub fresh_until: Time,
     /// Why the last try failed. The meetings are then those of `read_at`.
     pub fault: Option<String>,
-    /// Meetings that could not be read, each with the reason.
+    /// What is wrong with single entries. They do not keep the others from being read.
     pub unreadable: Vec<String>,
 }
 

@@ -13,7 +13,13 @@ CREATE TABLE calendars (
     state TEXT NOT NULL
 );
 
--- Occurrences near the present. A cancelled one has no row.
+-- What the last good read gave, to compare the next with.
+CREATE TABLE calendar_documents (
+    calendar TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
+
+-- Occurrences near the present, each under the digest of its body. A cancelled one has no row.
 CREATE TABLE meetings (
     calendar TEXT NOT NULL,
     id TEXT NOT NULL,
