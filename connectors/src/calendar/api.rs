@@ -52,11 +52,12 @@ async fn list(State(calendars): State<Arc<Calendars>>, Query(wanted): Query<Want
         Err(why) => return (StatusCode::BAD_REQUEST, why.to_string()).into_response(),
     };
     let is_wanted = |one: &&Watched| wanted.calendar.as_ref().is_none_or(|name| *name == one.frame.name);
-    if !calendars.watched.iter().any(|one| is_wanted(&one)) {
+    let chosen: Vec<_> = calendars.watched.iter().filter(is_wanted).collect();
+    if chosen.is_empty() {
         return (StatusCode::NOT_FOUND, "there is no such calendar").into_response();
     }
     let mut all = Meetings::default();
-    for watched in calendars.watched.iter().filter(is_wanted) {
+    for watched in chosen {
         if let Err(error) = all.add(&calendars, watched, &span).await {
             tracing::warn!("cannot list meetings: {error:#}");
             return (StatusCode::SERVICE_UNAVAILABLE, "the store is down").into_response();

@@ -1,6 +1,6 @@
 //! The entries of one `UID`, put together: a meeting, or a rule and its exceptions.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
@@ -13,6 +13,7 @@ use super::zone::{DAY, Local, civil, midnight};
 
 /// In a year. Over a longer span, as many more.
 const MOST_OCCURRENCES: i64 = 2000;
+const MOST_SERIES_OF_ONE_UID: usize = 8;
 
 #[derive(Default)]
 pub struct Series {
@@ -36,12 +37,14 @@ impl Series {
         };
         let exceptions = exceptions(timings, head);
         let repeats = |one: &&Timing<'_>| !one.rules.is_empty() || !one.dates.is_empty();
+        let repeating = heads.iter().copied().filter(repeats).count();
+        ensure!(repeating <= MOST_SERIES_OF_ONE_UID, "{repeating} series have its UID");
         let differs = |one: &&Timing<'_>| one.start.local != head.start.local;
-        let recurs = !exceptions.is_empty() || heads.iter().any(|one| repeats(one) || differs(one));
+        let recurs = !exceptions.is_empty() || repeating > 0 || heads.iter().any(differs);
         let onwards =
             exceptions.iter().filter(|(_, one)| one.onwards).map(|(slot, one)| (*slot, *one)).collect();
         let mut maker = Maker { head, exceptions, onwards, recurs, blank, made: BTreeMap::new() };
-        let mut dropped = HashSet::new();
+        let mut dropped = BTreeSet::new();
         for one in &heads {
             dropped.extend(maker.follow(one, span)?);
         }
@@ -112,7 +115,7 @@ impl Maker<'_> {
         span.start.0 / 1000 - moved - head.length.roughly()..span.end.0 / 1000 + moved
     }
 
-    fn add_exceptions(&mut self, void: &HashSet<Time>) {
+    fn add_exceptions(&mut self, void: &BTreeSet<Time>) {
         for (slot, one) in std::mem::take(&mut self.exceptions) {
             if !one.cancelled && !void.contains(&slot) {
                 self.add(slot, one, one, one.start.local, one.length);
@@ -184,9 +187,9 @@ fn slots(head: &Timing<'_>, reach: &Range<Local>) -> Result<BTreeMap<Time, (Loca
 
 #[derive(Default)]
 struct Excluded {
-    slots: HashSet<Time>,
+    slots: BTreeSet<Time>,
     /// A bare date takes out all of that day.
-    days: HashSet<Local>,
+    days: BTreeSet<Local>,
 }
 
 impl Excluded {

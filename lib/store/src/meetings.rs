@@ -100,7 +100,8 @@ impl Tx {
         }
         let select = query_scalar("SELECT id FROM meetings WHERE calendar = $1").bind(calendar);
         let stored: HashSet<String> = select.fetch_all(self.conn()).await?.into_iter().collect();
-        for id in stored.iter().filter(|id| !wanted.contains_key(*id)) {
+        let gone: Vec<_> = stored.iter().filter(|id| !wanted.contains_key(*id)).collect();
+        for id in gone {
             let delete = query("DELETE FROM meetings WHERE calendar = $1 AND id = $2");
             delete.bind(calendar).bind(id).execute(self.conn()).await?;
         }
