@@ -20,7 +20,7 @@ CREATE TABLE calendar_documents (
 );
 
 -- Occurrences near the present, each under the digest of its body. A cancelled one has no row.
-CREATE TABLE meetings (
+CREATE TABLE calendar_meetings (
     calendar TEXT NOT NULL,
     id TEXT NOT NULL,
     starts_at BIGINT NOT NULL,
@@ -28,7 +28,7 @@ CREATE TABLE meetings (
     body TEXT NOT NULL,
     PRIMARY KEY (calendar, id)
 );
-CREATE INDEX meetings_by_start ON meetings (calendar, starts_at);
+CREATE INDEX calendar_meetings_by_start ON calendar_meetings (calendar, starts_at);
 
 -- The last week's, whether or not a rule dropped their events.
 CREATE TABLE meeting_changes (

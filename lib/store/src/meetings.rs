@@ -46,7 +46,7 @@ impl Tx {
             for delete in [
                 "DELETE FROM calendars WHERE name = $1",
                 "DELETE FROM calendar_documents WHERE calendar = $1",
-                "DELETE FROM meetings WHERE calendar = $1",
+                "DELETE FROM calendar_meetings WHERE calendar = $1",
                 "DELETE FROM meeting_changes WHERE calendar = $1",
             ] {
                 query(delete).bind(&name).execute(self.conn()).await?;
@@ -98,17 +98,17 @@ impl Tx {
             let body = serde_json::to_string(meeting)?;
             wanted.insert(digest(&body), (meeting, body));
         }
-        let select = query_scalar("SELECT id FROM meetings WHERE calendar = $1").bind(calendar);
+        let select = query_scalar("SELECT id FROM calendar_meetings WHERE calendar = $1").bind(calendar);
         let stored: HashSet<String> = select.fetch_all(self.conn()).await?.into_iter().collect();
         let gone: Vec<_> = stored.iter().filter(|id| !wanted.contains_key(*id)).collect();
         for id in gone {
-            let delete = query("DELETE FROM meetings WHERE calendar = $1 AND id = $2");
+            let delete = query("DELETE FROM calendar_meetings WHERE calendar = $1 AND id = $2");
             delete.bind(calendar).bind(id).execute(self.conn()).await?;
         }
         let missing: Vec<_> = wanted.iter().filter(|(id, _)| !stored.contains(*id)).collect();
         for rows in missing.chunks(ROWS_AT_ONCE) {
             let mut insert = query(AssertSqlSafe(format!(
-                "INSERT INTO meetings (calendar, id, starts_at, ends_at, body) VALUES {}",
+                "INSERT INTO calendar_meetings (calendar, id, starts_at, ends_at, body) VALUES {}",
                 placeholders(rows.len(), 5)
             )));
             for (id, (meeting, body)) in rows {
@@ -174,7 +174,7 @@ impl Db {
         zone: &TimeZone,
     ) -> Result<Vec<Meeting>> {
         let select = query(
-            "SELECT body FROM calendars JOIN meetings ON calendar = name
+            "SELECT body FROM calendars JOIN calendar_meetings ON calendar = name
              WHERE (person IS NULL OR person = $1) AND starts_at < $2 AND ends_at > $3
              ORDER BY starts_at, ends_at, calendar, id",
         );
