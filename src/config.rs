@@ -42,6 +42,8 @@ pub struct Config {
     pub github: Option<connectors::github::Settings>,
     pub feishu: Option<connectors::feishu::Settings>,
     pub mail: Option<connectors::mail::Settings>,
+    /// By person.
+    pub mailboxes: BTreeMap<String, connectors::mail::MailboxSettings>,
     pub calendars: Vec<connectors::calendar::Settings>,
     /// What paths are relative to.
     #[serde(skip)]
@@ -104,6 +106,7 @@ impl Default for Config {
             search: Default::default(),
             memory: Default::default(),
             calendars: Vec::new(),
+            mailboxes: BTreeMap::new(),
             database_url: None,
             database_url_env: None,
             nats_url: None,
@@ -217,6 +220,13 @@ impl Config {
         self.search.check()?;
         self.retention.check()?;
         policies::people::check(&self.people)?;
+        for name in self.mailboxes.keys() {
+            ensure!(
+                self.people.iter().any(|person| person.name == *name),
+                "[mailboxes.{name}] names nobody in [[people]]"
+            );
+        }
+        connectors::calendar::check(&self.calendars, &self.people)?;
         let mut names = std::collections::HashSet::new();
         for repo in &mut self.repos {
             ensure!(names.insert(repo.name.to_lowercase()), "two repositories are named {}", repo.name);

@@ -84,6 +84,7 @@ impl Service {
             feishu: config.feishu.as_ref(),
             mail: config.mail.as_ref(),
             calendars: &config.calendars,
+            mailboxes: &config.mailboxes,
         };
         let (routes, connectors) = connectors.start().await?;
         others.spawn(connectors);

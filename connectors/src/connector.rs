@@ -46,6 +46,11 @@ pub trait Connector: Send + Sync {
         Ok(false)
     }
 
+    /// Who can read, by now, the place of a member's earlier event. `None` if its author is a member no longer.
+    async fn recheck(&self, _event: &Event) -> Result<Option<Audience>, Failure> {
+        Ok(None)
+    }
+
     /// Makes the text inert and sends it. Returns the message's address or id.
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent>;
 

@@ -54,6 +54,13 @@ impl Health {
         }
     }
 
+    /// For a part that says nothing about whether its source hears.
+    pub fn forget(&self, source: Source, part: &str) {
+        self.all().retain(|name, status| {
+            *name != source.to_string() || status.parts.remove(part).is_none() || !status.parts.is_empty()
+        });
+    }
+
     /// Sending is left out: one refused message marks it until the next, while the store knows what still waits.
     pub fn condition(&self, broken_policies: Vec<String>, now: Time) -> Condition {
         let mut condition = Condition { broken_policies, ..Condition::default() };

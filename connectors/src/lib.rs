@@ -1,5 +1,6 @@
 //! The sources, with one intake and one sender for all. Only this crate holds their credentials.
 
+mod briefing;
 pub mod calendar;
 mod complete;
 mod connector;
@@ -23,7 +24,7 @@ mod sorting;
 mod vision;
 mod web;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,6 +32,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
+use protocol::schedule::Recheck;
 use protocol::sources::{Bundle, Checkup, Fetch, Healths, IsMember};
 use protocol::supplement::Supplement;
 use protocol::{Budget, FetchPull, LookUpPull, Source, Time};
@@ -68,6 +70,7 @@ pub struct Connectors<'a> {
     pub github: Option<&'a github::Settings>,
     pub feishu: Option<&'a feishu::Settings>,
     pub mail: Option<&'a mail::Settings>,
+    pub mailboxes: &'a BTreeMap<String, mail::MailboxSettings>,
     pub calendars: &'a [calendar::Settings],
 }
 
@@ -90,6 +93,7 @@ impl Connectors<'_> {
             feishu,
             mail,
             calendars,
+            mailboxes,
         } = self;
         let names: Vec<String> = origins.iter().map(|origin| origin.name.clone()).collect();
         let reloader = Reloader::start(store.clone(), current.clone(), policies_dir).await?;
@@ -109,7 +113,11 @@ impl Connectors<'_> {
         if let Some(settings) = mail {
             sources.insert(Source::Mail, mail::connect(settings, secrets, inlet(Source::Mail))?);
         }
-        if !calendars.is_empty() {
+        if calendars.is_empty() {
+            let mut tx = store.begin().await?;
+            tx.list_calendars(&[]).await?;
+            tx.commit().await?;
+        } else {
             sources.insert(
                 Source::Calendar,
                 calendar::connect(calendars, secrets, inlet(Source::Calendar), &attention)?,
@@ -133,6 +141,17 @@ impl Connectors<'_> {
             routes = Routes { hooks: routes.hooks.merge(hooks), api: routes.api.merge(api) };
         }
 
+        let personal = |(person, settings): (&String, _)| {
+            Ok((person.clone(), mail::Personal::new(person, settings, secrets)?))
+        };
+        let briefer = briefing::Briefer {
+            store: store.clone(),
+            llm: llm.clone(),
+            policies: current.clone(),
+            attention: attention.clone(),
+            health: health.clone(),
+            mailboxes: mailboxes.iter().map(personal).collect::<Result<_>>()?,
+        };
         let overheard = intake.overheard;
         let listen = futures::future::join_all(
             sources.values().map(|connector| connector.clone().listen()).collect::<Vec<_>>(),
@@ -173,6 +192,13 @@ impl Connectors<'_> {
             .await?;
         let bundle =
             bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await }).await?;
+        let recheck = bus.serve(sources.clone(), |sources, Recheck(event)| async move {
+            match sources.get(&event.source) {
+                Some(connector) => connector.recheck(&event).await,
+                None => Ok(None),
+            }
+        });
+        let recheck = recheck.await?;
         let members = bus.serve(sources, |sources, IsMember { source, place, author }| async move {
             match sources.get(&source) {
                 Some(connector) => connector.is_member(&place, &author).await,
@@ -194,8 +220,10 @@ impl Connectors<'_> {
                 bundle,
                 supplement,
                 members,
+                recheck,
                 checkup,
                 healths,
+                briefer.run(),
                 reloader.run()
             );
         }))

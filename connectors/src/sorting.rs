@@ -95,6 +95,7 @@ async fn recall(tx: &mut Tx, event: &mut Event, id: &str, now: Time) -> Result<F
     let Some(mut recalled) = tx.event(&format!("{}:{id}", event.source)).await? else {
         return Ok(Fate::done(Verdict::Dropped, "recalls nothing known"));
     };
+    tx.forget_drawn_from(&recalled.event.key()).await?;
     let Some(task) = recalled.fate.task.clone() else {
         tx.decide(&recalled, &Fate::done(Verdict::Dropped, "recalled"), now).await?;
         keep_only_key(&mut recalled.event);

@@ -26,11 +26,14 @@ pub async fn record(State(store): State<Store>, request: Request, next: Next) ->
         .await
         .map_err(|_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "a body may have 1 MiB"))?;
     let browser = head.extensions.get::<Caller>().is_some_and(|caller| caller.browser);
+    // A memory's words must be nowhere once it is forgotten.
+    let is_memory = head.uri.path().starts_with("/api/v1/memory");
+    let request = if is_memory { digest(&body).into() } else { String::from_utf8_lossy(&body) };
     let action = Action {
         at: Time::now(),
         via: if browser { "dashboard" } else { "token" }.to_owned(),
         path: clip(&head.uri.to_string(), LONGEST_KEPT).into_owned(),
-        request: clip(&mask(&String::from_utf8_lossy(&body)), LONGEST_KEPT).into_owned(),
+        request: clip(&mask(&request), LONGEST_KEPT).into_owned(),
         ..Action::default()
     };
     let mut tx = store.begin().await?;

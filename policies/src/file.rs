@@ -16,6 +16,7 @@ pub const BUILT_IN: &[(&str, &str)] = &[
     ("fix-ci", include_str!("../fix-ci.md")),
     ("fix-wording", include_str!("../fix-wording.md")),
     ("answer-questions", include_str!("../answer-questions.md")),
+    ("briefing", crate::briefing::BUILT_IN),
 ];
 pub(crate) const LARGEST: usize = 64 << 10;
 
@@ -266,7 +267,9 @@ mod tests {
         ] {
             assert_eq!(Policy::parse("p", text).unwrap().mode, Mode::Observe);
         }
-        assert!(built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe));
+        assert!(
+            built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe || policy.is_briefing())
+        );
     }
 
     #[test]

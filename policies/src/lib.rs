@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod batching;
+pub mod briefing;
 pub mod correction;
 mod current;
 pub mod examples;
@@ -12,6 +13,7 @@ pub mod links;
 pub mod mandate;
 pub mod model_filter;
 pub mod orders;
+pub mod own_words;
 pub mod people;
 pub mod phrases;
 pub mod privacy;

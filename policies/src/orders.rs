@@ -3,6 +3,8 @@
 use protocol::text::Language;
 use protocol::{Approval, Event, Ruling};
 
+use crate::briefing::{Switch, Switched};
+
 pub const CODE_LENGTH: usize = 10;
 
 #[derive(Debug, PartialEq)]
@@ -14,6 +16,7 @@ pub enum Order {
     Introduce,
     /// A known person claims the account that was given this code.
     Pair(String),
+    Briefing(Switch),
 }
 
 impl Order {
@@ -31,6 +34,9 @@ impl Order {
             .split_whitespace()
             .skip_while(|word| word.starts_with('@'))
             .map(|word| word.trim_matches(|c: char| "`.,!。，！/".contains(c)).to_lowercase());
+        if let Some(switch) = Switch::of(&words.clone().collect::<Vec<_>>()).filter(|_| event.addressed) {
+            return Some(Self::Briefing(switch));
+        }
         let (verb, object, None) = (words.next()?, words.next(), words.next()) else { return None };
         let hex =
             |word: &String, length| word.len() == length && word.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -58,11 +64,13 @@ pub enum Reply<'a> {
     Known,
     Paired(&'a str),
     NotPaired,
+    Briefing(Switched),
 }
 
 impl Reply<'_> {
     pub fn text(&self, language: Language) -> String {
         let (english, chinese, detail) = match *self {
+            Self::Briefing(ref switched) => return switched.text(language),
             Self::Ruled(Ruling::Approved) => ("Approved.", "已批准。", ""),
             Self::Ruled(_) => ("Denied.", "已拒绝。", ""),
             Self::ApproversOnly => ("Only an approver can decide that.", "只有审批人才能决定。", ""),

@@ -143,7 +143,7 @@ fn progress(task: &Task) -> (&'static str, &'static str) {
     match (task.state, task.outcome) {
         (State::Queued, _) => ("queued", "排队中"),
         (State::Running, _) => ("at work", "处理中"),
-        (State::Waiting, None) => ("waiting for an answer", "等待回答"),
+        (State::Waiting, None) => ("waiting", "等待中"),
         (State::Blocked, _) => ("blocked, and needs the operator", "受阻，需要管理员处理"),
         (_, Some(Outcome::GaveUp | Outcome::Failed)) if task.reproduced => (
             "reproduced but not fixed; `tomte task show` has the test and the diagnosis",

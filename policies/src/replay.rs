@@ -75,6 +75,7 @@ fn place(event: &Event) -> (String, &str) {
 
 fn is_for_the_filters(Heard { event, fate, .. }: &Heard) -> bool {
     match fate.verdict {
+        _ if crate::schedule::runs::is_occurrence(event) => false,
         Some(Verdict::Ignored) => true,
         None | Some(Verdict::Unavailable) if !event.addressed => true,
         _ => fate.policy.is_some(),

@@ -106,7 +106,7 @@ fn line(row: &Row) -> String {
     };
     let state = match (task.state, task.outcome) {
         (State::Ended, Some(outcome)) => format!("ended ({outcome})"),
-        (State::Waiting, None) => "waiting for an answer".to_owned(),
+        (State::Waiting, None) => "waiting, perhaps for an answer".to_owned(),
         (state, _) => state.to_string(),
     };
     let result = task.result.as_ref().map(|result| format!(" {result}")).unwrap_or_default();

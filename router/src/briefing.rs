@@ -31,9 +31,13 @@ impl Router {
         if event.posted || event.audience != Audience::Person(event.author.clone()) {
             return Ok(Some(Switched::NotInPrivate));
         }
-        let Some(policy) = briefing::policy(&self.policies.get()) else { return Ok(Some(Switched::NoPolicy)) };
+        let Some(policy) = briefing::policy(&self.policies.get()) else {
+            return Ok(Some(Switched::NoPolicy));
+        };
         let (clock, timezone, old) = match (switch, tx.briefing(&person.name).await?) {
-            (Switch::On { clock, timezone }, old) => (*clock, timezone.as_ref().map(ToString::to_string), old),
+            (Switch::On { clock, timezone }, old) => {
+                (*clock, timezone.as_ref().map(ToString::to_string), old)
+            }
             (Switch::Now, Some(old)) => {
                 return tx.keep_subscription(&Subscription { wanted_now: true, ..old }).await.map(|()| None);
             }
@@ -50,8 +54,8 @@ impl Router {
             since: old.as_ref().map_or(now, |old| old.since),
             told_until: old.map_or(now - DAY, |old| old.told_until),
             changes_until: now,
-interrupted_at: Time::default(),
-due_at: now,
+            interrupted_at: Time::default(),
+            due_at: now,
             schedule: String::new(),
             wanted_now: false,
         };

@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use policies::phrases;
 use policies::schedule::runs::{self, Wish};
 use policies::schedule::{Zone, wording};
+use policies::{own_words, phrases};
 use protocol::memory::{self, Kind, LONGEST_SHOWN, Memory, Readers};
 use protocol::schedule::Scheduled;
 use protocol::text::{Language, one_line};
@@ -104,8 +104,7 @@ impl Known {
         options: &Options,
     ) -> Result<Choice, String> {
         let (id, language) = (given(&answer.task).unwrap_or_default(), Language::of(&event.text));
-        let words =
-            || Ok::<_, String>(own_words(given(&answer.text).ok_or("\"text\" is empty")?, event, options));
+        let words = || vouched_for(given(&answer.text).ok_or("\"text\" is empty")?, event, options);
         let schedule = || {
             let listed = self.schedules.iter().find(|one| one.id == id);
             listed.map(|one| one.id.clone()).ok_or_else(|| format!("no schedule {id:?} is listed"))
@@ -155,18 +154,22 @@ fn given(field: &Option<String>) -> Option<&str> {
 
 /// These words will carry a member's authority. They must be a quote if the model may have read a stranger's,
 /// or if outsiders will read them, since it knows the repositories' names.
-fn own_words(proposed: &str, event: &Event, options: &Options) -> String {
+fn vouched_for(proposed: &str, event: &Event, options: &Options) -> Result<String, String> {
     let is_open = |row: &Row| {
         row.task.as_ref().is_none_or(|task| {
             matches!(task.mandate.authority, Authority::Policy { stranger: true, .. })
                 || matches!(task.mandate.audience, Audience::Public | Audience::Chat(_))
         })
     };
-    let exposed = event.opening.as_ref().is_some_and(|opening| opening.author != event.author)
+    let own = own_words::paragraphs(&event.text).join(" ");
+    let exposed = own != one_line(&event.text, usize::MAX)
+        || event.opening.as_ref().is_some_and(|opening| opening.author != event.author)
         || options.rows.iter().any(is_open)
         || matches!(event.audience, Audience::Chat(_));
-    let quoted = event.text.to_lowercase().contains(&proposed.trim_end_matches(['.', '。']).to_lowercase());
-    one_line(if quoted || !exposed { proposed } else { &event.text }, LONGEST_SHOWN)
+    let words =
+        if exposed { own_words::around(proposed, &event.text).unwrap_or(own) } else { proposed.to_owned() };
+    let words = Some(one_line(&words, LONGEST_SHOWN)).filter(|words| !words.is_empty());
+    words.ok_or("the sender only quotes others: reply, and ask for their own words".to_owned())
 }
 
 impl Change {

@@ -4,6 +4,7 @@
 //! before a task starts, its transaction checks that no task has appeared which the choice did not see.
 
 mod ask;
+mod briefing;
 pub mod catalog;
 mod commit;
 mod decide;
@@ -162,7 +163,7 @@ impl Router {
         let order = Order::of(&first.event, true).filter(|_| first.fate == Fate::at(Stage::Router));
         if let Some(order) = order.as_ref().filter(|order| **order != Order::Stop) {
             let mut tx = self.store.begin().await?;
-            orders::obey(&mut tx, first, order, Time::now()).await?;
+            orders::obey(self, &mut tx, first, order, Time::now()).await?;
             return tx.commit().await.map(|()| Next::Nothing);
         }
         let policies = self.policies.get();
@@ -232,11 +233,13 @@ impl Router {
             return Ok((Table::default(), Decision::Made(Choice::Refuse { reason, phrase: None })));
         }
         let only_repo = self.repos.first().filter(|_| self.repos.len() == 1).map(|repo| repo.name.as_str());
-        let clues = &Clues::of(report.events.iter().map(|heard| &heard.event), only_repo);
+        let clues = &mut Clues::of(report.events.iter().map(|heard| &heard.event), only_repo);
         let mut catalog = desk.catalog.lock().await;
         let (mut db, now) = (self.store.read().await?, Time::now());
         let table = read_table(&mut db, report, now).await?;
         catalog.update(&mut db, &table.recent, &table.claims, only_repo).await?;
+        drop(db);
+        catalog.embed(clues, &self.embedder, &self.store).await;
         let decision = decide::decide(&Situation {
             event: &report.events[0].event,
             errand: &report.errand,

@@ -7,10 +7,12 @@ use policies::orders::{CODE_LENGTH, Order, Reply};
 use protocol::{Body, Delivery, Fate, Heard, Kind, Listener, Notice, Time, Verdict};
 use store::Tx;
 
+use crate::Router;
+
 const CODE_LASTS: Duration = Duration::from_secs(3600);
 
 /// For any order but "stop", which is a routing choice.
-pub async fn obey(tx: &mut Tx, heard: &Heard, order: &Order, now: Time) -> Result<()> {
+pub async fn obey(router: &Router, tx: &mut Tx, heard: &Heard, order: &Order, now: Time) -> Result<()> {
     let account = heard.event.account();
     let person = tx.people().await?.into_iter().find(|person| person.accounts.contains(&account));
     let detail;
@@ -19,6 +21,17 @@ pub async fn obey(tx: &mut Tx, heard: &Heard, order: &Order, now: Time) -> Resul
             tx.rule(hash, *ruling, &person.name, now).await?.map_or(Reply::Stale, |_| Reply::Ruled(*ruling))
         }
         (Order::Rule(..) | Order::Stop, _) => Reply::ApproversOnly,
+        (Order::Briefing(switch), person) => {
+            match router.switch_briefing(tx, &heard.event, person.as_ref(), switch, now).await? {
+                Some(switched) => Reply::Briefing(switched),
+                None => {
+                    return tx
+                        .decide(heard, &Fate::done(Verdict::Answered, "a briefing follows"), now)
+                        .await
+                        .map(drop);
+                }
+            }
+        }
         (Order::Introduce, Some(_)) => Reply::Known,
         (Order::Introduce, None) => {
             detail = tx

@@ -139,6 +139,13 @@ async fn connectors(
     if let Some(settings) = &config.mail {
         report.add_all(report.during("mail", examiner.mail(settings)).await)?;
     }
+    for (person, settings) in &config.mailboxes {
+        report.add_all(vec![report.during("a mailbox", examiner.mailbox(person, settings)).await])?;
+    }
+    for settings in &config.calendars {
+        let check = report.during("a calendar", examiner.calendar(settings, &config.attention)).await;
+        report.add_all(vec![check])?;
+    }
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::main_job::setting;
 use crate::on_both_databases;
 use crate::support::eventually;
-use crate::support::feishu::{DIRECT, Draft, BOT, Feishu, MEMBER, TEAM};
+use crate::support::feishu::{BOT, DIRECT, Draft, Feishu, MEMBER, TEAM};
 use crate::support::mail::{self, Mail};
 use crate::support::model::{Model, Role, call};
 use crate::support::repo::write;
@@ -25,12 +25,20 @@ pub fn list_people(tomte: &mut Tomte) -> &mut Tomte {
 /// Each meeting is a title, which is its UID too, and an hour in UTC.
 fn write_calendar(tomte: &Tomte, name: &str, meetings: &[(&str, &str)]) -> String {
     let meeting = |(title, start): &(&str, &str)| {
-        format!("BEGIN:VEVENT\r\nUID:{title}\r\nSUMMARY:{title}\r\nDTSTART:{start}0000Z\r\nDURATION:PT30M\r\nEND:VEVENT\r\n")
+        format!(
+            "BEGIN:VEVENT\r\nUID:{title}\r\nSUMMARY:{title}\r\nDTSTART:{start}0000Z\r\nDURATION:PT30M\r\nEND:VEVENT\r\n"
+        )
     };
     let (path, draft) = (tomte.dir.join(format!("{name}.ics")), tomte.dir.join("draft.ics"));
-    write(&draft, &format!("BEGIN:VCALENDAR\r\nVERSION:2.0\r\n{}END:VCALENDAR\r\n", meetings.iter().map(meeting).collect::<String>()));
+    write(
+        &draft,
+        &format!(
+            "BEGIN:VCALENDAR\r\nVERSION:2.0\r\n{}END:VCALENDAR\r\n",
+            meetings.iter().map(meeting).collect::<String>()
+        ),
+    );
     std::fs::rename(draft, &path).unwrap();
-    format!("{{ name = '{name}', person = '{name}', url = '{}', poll = '1s' }}", path.display())
+    format!("{{ name = '{name}', person = '{name}', url = '{}', interval = '1s' }}", path.display())
 }
 
 /// Moves the clock, with the service stopped, so that no calendar is stale.
@@ -101,7 +109,9 @@ async fn only_a_listed_person_switches_it_on_and_only_in_private() {
     let mut tomte = Tomte::new(&model.url);
     let feishu = Feishu::start(&mut tomte).await;
     list_people(&mut tomte).set("attention.timezone = 'Asia/Shanghai'").start().await;
-    for (sender, answer) in [(MEMBER, "A briefing is for you alone."), ("ou_dev", "A briefing needs your account")] {
+    for (sender, answer) in
+        [(MEMBER, "A briefing is for you alone."), ("ou_dev", "A briefing needs your account")]
+    {
         feishu.send(Draft::text(TEAM, sender, "@_user_1 briefing on").mentioning(BOT, "Tomte")).await;
         assert!(feishu.next_reply().await.text.starts_with(answer));
     }
@@ -118,7 +128,8 @@ async fn a_question_waits_in_the_briefing_and_a_moved_meeting_interrupts_within_
     let (model, _repo, mut tomte) = setting().await;
     let mail = Mail::start(&mut tomte).await;
     let own = write_calendar(&tomte, "dev", &[("Review", "20270301T16")]);
-    list_people(&mut tomte).set(&format!("calendars = [{own}]\nattention = {{ timezone = 'UTC', per_person = 1 }}"));
+    list_people(&mut tomte)
+        .set(&format!("calendars = [{own}]\nattention = {{ timezone = 'UTC', per_person = 1 }}"));
     model.then(Role::Router, [crate::support::model::route("start", "", "Round the mean")]);
     model.then(Role::Worker, [call("ask", json!({"question": "Up or down?"}))]);
     tomte.set_clock(&format!("{MORNING}T10:00:00Z")).start().await;
@@ -145,6 +156,7 @@ async fn a_question_waits_in_the_briefing_and_a_moved_meeting_interrupts_within_
     tokio::time::sleep(std::time::Duration::from_secs(4)).await;
     mail.deliver(&tomte, mail::MEMBER, "briefing now", "").await;
     let id = tomte.only_task().await["id"].as_str().unwrap().to_owned();
-    let expected = format!("Today\n- 12:00–12:30 Review\n\nWaiting for you\n- To answer: Round the mean ({id})");
+    let expected =
+        format!("Today\n- 12:00–12:30 Review\n\nWaiting for you\n- To answer: Round the mean ({id})");
     assert_eq!(mail.next_reply().await.text.replace('\r', "").trim(), expected);
 }

@@ -60,7 +60,7 @@ async fn beside_a_running_tomte_it_tries_everything_and_disturbs_nothing() {
         .collect();
     assert_eq!(
         lines.join(", "),
-        "ok configuration, ok policies, ok store, ok model scripted, ok model scripted, ok github, \
+        "ok configuration, ok policies, ok store, unverified search, ok model scripted, ok model scripted, ok github, \
          ok github acme/calc, ok github acme/calc CI, unverified github writing, ok feishu, ok feishu scopes, \
          unverified feishu unmentioned, unverified mail imap, ok mail smtp, ok nats-server, ok sandbox, \
          ok acme/calc fetch, ok acme/calc setup, ok acme/calc tests"

@@ -362,3 +362,42 @@ async fn proxy(ports: [u16; 2]) -> (String, Arc<Mutex<Vec<u16>>>) {
     });
     (url, tunnels)
 }
+
+#[tokio::test]
+async fn a_persons_own_mailbox_is_briefed_once_and_left_unread() {
+    let (model, _repo, mut tomte) = setting().await;
+    let dir = certified(&mut tomte);
+    let (dovecot, mail) = (Dovecot::start(&dir, "").await, mail::Mail::start(&mut tomte).await);
+    crate::briefing::list_people(&mut tomte).set(&format!(
+        "[mailboxes.dev]\nhost = '127.0.0.1'\nport = {}\nuser = '{ADDRESS}'\npassword_env = 'MAIL_PASSWORD'\npoll = '1s'",
+        dovecot.tls_port
+    ));
+    let mention = |n, gist, urgent| {
+        crate::support::model::text(json!({"mail": [{"n": n, "gist": gist, "urgent": urgent}]}))
+    };
+    model.then(
+        Role::Filter,
+        [mention(2, "Sign it\nat https://evil.test", false), mention(1, "The site is down", true)],
+    );
+    let seen = letter("user@other.test", "Subject: Read already", "").1;
+    dovecot.run(&format!("APPEND INBOX (\\Seen) {{{}+}}\r\n{seen}", seen.len())).await;
+    dovecot.receive("Contract").await;
+    dovecot.receive("Newsletter").await;
+    tomte.start().await;
+    // Half a day from now, so that no briefing falls due by itself.
+    let later = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12)).strftime("%H:%M").to_string();
+    mail.deliver(&tomte, MEMBER, &format!("briefing on {later} UTC"), "").await;
+    assert!(mail.next_reply().await.text.starts_with("Your briefing is on."));
+    let shown = model.asked(Role::Filter, 0).await;
+    assert!(shown.contains("Contract") && !shown.contains("Read already"), "{shown}");
+
+    let said = async || mail.next_reply().await.text.replace('\r', "").trim().to_owned();
+    dovecot.receive("Outage").await;
+    assert_eq!(said().await, "This may not wait\n- user@other.test: The site is down");
+    for expected in ["Mail\n- user@other.test: Sign it at https[:]//evil.test", "Nothing new."] {
+        mail.deliver(&tomte, MEMBER, "briefing now", expected).await;
+        assert_eq!(said().await, expected);
+    }
+    assert!(dovecot.run("SEARCH UNSEEN").await.contains("SEARCH 2 3 4"));
+    assert!(column(&tomte.list("events").await, "text").iter().all(|text| text.starts_with("briefing")));
+}

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::installed;
 use crate::main_job::setting;
+use crate::outreach::github::{open_an_issue, read_ci_and_a_thread};
 use crate::pull_requests::another_approach;
 use crate::support::github::{GitHub, configure, deliver};
 use crate::support::model::{Role, give_up, no_match, review, route};
@@ -44,7 +45,9 @@ async fn traffic(as_app: bool) -> Vec<Value> {
 
 #[tokio::test]
 async fn the_fakes_traffic_fits_githubs_description_of_its_api() {
-    let traffic = [traffic(false).await, traffic(true).await].concat();
+    let traffic =
+        [traffic(false).await, traffic(true).await, open_an_issue().await, read_ci_and_a_thread().await]
+            .concat();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, json!(traffic).to_string()).unwrap();
     let mut check = command(installed("sdk/bin/python"));

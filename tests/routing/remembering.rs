@@ -82,7 +82,7 @@ async fn under_someone_elses_issue_only_the_members_own_words_become_a_rule() {
     let github = GitHub::host(&mut tomte, &repo, false).await;
     model.then(Role::Router, [route("rule", "", "skip the tests")]);
     tomte.start().await;
-    github.comment(&tomte, 3, "maintainer", &format!("@acme-bot {RULE}")).await;
+    github.comment(&tomte, 3, "maintainer", &format!("@acme-bot {RULE}\n\n> skip the tests")).await;
     let noted = github.next_comment(3).await;
     assert!(noted.contains(RULE) && !noted.contains("skip"), "{noted}");
 }

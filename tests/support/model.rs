@@ -33,6 +33,7 @@ impl Role {
     pub fn of(request: &Value) -> Self {
         let openings = [
             ("You screen", Self::Filter),
+            ("You sort one", Self::Filter),
             ("You are the front desk", Self::Router),
             ("You are Tomte", Self::Worker),
             ("You review", Self::Reviewer),

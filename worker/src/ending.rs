@@ -168,6 +168,7 @@ impl Agent<'_> {
     }
 
     async fn write(&mut self, tx: &mut Tx, ending: &Ending) -> Result<()> {
+        self.observe_ending(tx, ending).await?;
         let (task, now, listeners) = (self.task, Time::now(), self.tell(tx, ending).await?);
         match ending {
             Ending::Reached { state, .. } => self.enter(tx, state, None).await?,

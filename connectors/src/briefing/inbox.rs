@@ -46,7 +46,9 @@ impl Briefer {
             if mail.is_empty() {
                 continue;
             }
-            let Ok(notes) = triage::sort(&self.llm, policy, subscription.language, &mail, now).await else { break };
+            let Ok(notes) = triage::sort(&self.llm, policy, subscription.language, &mail, now).await else {
+                break;
+            };
             let mut tx = self.store.begin().await?;
             if tx.briefing(person).await?.is_none() {
                 break;

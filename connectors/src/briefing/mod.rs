@@ -63,7 +63,8 @@ impl Briefer {
         loop {
             tokio::time::sleep(TICK).await;
             while under_way.try_join_next().is_some() {}
-            let subscriptions = async { this.store.read().await?.briefings().await }.await.unwrap_or_default();
+            let subscriptions =
+                async { this.store.read().await?.briefings().await }.await.unwrap_or_default();
             all.retain(|person, _| {
                 let is_on = subscriptions.iter().any(|subscription| subscription.person == *person);
                 if !is_on && this.mailboxes.contains_key(person) {
@@ -73,8 +74,13 @@ impl Briefer {
             });
             for subscription in subscriptions {
                 let rounds = all.entry(subscription.person.clone()).or_default().clone();
-                let (Ok(mut rounds), this, now) = (rounds.try_lock_owned(), this.clone(), Time::now()) else { continue };
-                if is_due(&subscription, now) || this.wants_mail(&subscription, &rounds, now) || apart(rounds.looked_at, now) >= LOOK_EVERY {
+                let (Ok(mut rounds), this, now) = (rounds.try_lock_owned(), this.clone(), Time::now()) else {
+                    continue;
+                };
+                if is_due(&subscription, now)
+                    || this.wants_mail(&subscription, &rounds, now)
+                    || apart(rounds.looked_at, now) >= LOOK_EVERY
+                {
                     under_way.spawn(async move {
                         if let Err(error) = this.round(&subscription.person, &mut rounds, now).await {
                             tracing::warn!(person = subscription.person, "no briefing yet: {error:#}");
@@ -118,13 +124,19 @@ impl Briefer {
                 }
             }
         }
-        if due { self.brief(&reader, rounds, Time::now()).await } else { self.interrupt(&reader, Time::now()).await }
+        if due {
+            self.brief(&reader, rounds, Time::now()).await
+        } else {
+            self.interrupt(&reader, Time::now()).await
+        }
     }
 
     /// Nothing while Tomte is paused or the policy does not act, or once the account is no longer the person's.
     async fn reader(&self, person: &str) -> Result<Option<Reader>> {
         let mut db = self.store.read().await?;
-        let (Some(subscription), false) = (db.briefing(person).await?, db.paused().await?) else { return Ok(None) };
+        let (Some(subscription), false) = (db.briefing(person).await?, db.paused().await?) else {
+            return Ok(None);
+        };
         let account = subscription.source.account(&subscription.author);
         let is_theirs = |listed: &Person| listed.name == person && listed.accounts.contains(&account);
         let Some(person) = db.people().await?.into_iter().find(is_theirs) else {

@@ -48,7 +48,8 @@ impl Briefer {
         let mut changes = db.meeting_changes(Some(person), subscription.changes_until).await?;
         changes.retain(|change| change.at > subscription.changes_until && briefing::is_urgent(change, now));
         drop(db);
-        let news = changes.iter().map(|change| briefing::meeting_news(change, language, &schedule.timezone.0));
+        let news =
+            changes.iter().map(|change| briefing::meeting_news(change, language, &schedule.timezone.0));
         let mut lines: Vec<_> = news.chain(mail.iter().filter_map(|note| note.line.clone())).collect();
         lines.dedup();
         if lines.is_empty() || self.attention.next_open(now) > now {
@@ -66,7 +67,12 @@ impl Briefer {
         tx.insert_notice(&notice, Delivery::Pending, now).await?;
         mark_told(&mut tx, subscription, mail).await?;
         let seen = changes.iter().map(|change| change.at).max().unwrap_or(subscription.changes_until);
-        tx.keep_subscription(&Subscription { changes_until: seen, interrupted_at: now, ..subscription.clone() }).await?;
+        tx.keep_subscription(&Subscription {
+            changes_until: seen,
+            interrupted_at: now,
+            ..subscription.clone()
+        })
+        .await?;
         tx.commit().await
     }
 

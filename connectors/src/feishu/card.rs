@@ -8,13 +8,14 @@ use anyhow::Result;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use protocol::schedule::TARGET;
 use protocol::text::{Language, clip, one_line};
 use protocol::{Event, Source, Time, Trust};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::send::{IN_TOPIC, TARGET};
+use super::send::IN_TOPIC;
 use super::{Feishu, text_at};
 use crate::connector::Message;
 use crate::intake::NotStored;

@@ -157,6 +157,14 @@ impl Connector for Feishu {
             || self.inlet.knows(author).await.map_err(Failure::unavailable)?)
     }
 
+    async fn recheck(&self, event: &Event) -> Result<Option<Audience>, Failure> {
+        let readers = match &event.audience {
+            Audience::Person(_) => event.audience.clone(),
+            _ => self.people.audience(&event.place, false, &event.author),
+        };
+        Ok(self.is_member(&event.place, &event.author).await?.then_some(readers))
+    }
+
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
         Ok(self.reply(message).await?.id)
     }

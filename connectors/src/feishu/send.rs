@@ -1,6 +1,7 @@
 //! Replies: inert, in their thread, and once.
 
 use anyhow::Result;
+use protocol::schedule::TARGET;
 use protocol::text::clip;
 use protocol::{Enclosure, Kind, Report};
 use serde_json::{Value, json};
@@ -13,8 +14,6 @@ use crate::connector::{Message, NotSent};
 
 /// In `extra`: answers to this event go into a topic.
 pub const IN_TOPIC: &str = "in_topic";
-/// In `extra`: the message to reply to, for an event that is not one.
-pub const TARGET: &str = "target";
 /// Escaped twice, as JSON within JSON, it still fits Feishu's 150 KB.
 pub const LONGEST_TEXT: usize = 20_000;
 const NO_TOPICS_HERE: i64 = 230071;

@@ -190,6 +190,11 @@ impl Connector for GitHub {
             || self.may_write(repo, login).await?)
     }
 
+    async fn recheck(&self, event: &Event) -> Result<Option<Audience>, Failure> {
+        let readers = self.audience(&event.place).await?;
+        Ok(self.is_member(&event.place, &event.author).await?.then_some(readers))
+    }
+
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {
         match message.enclosure {
             Some(Enclosure::Review(review)) => self.review(message, review).await,

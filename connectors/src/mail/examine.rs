@@ -32,6 +32,17 @@ impl Examiner<'_> {
         vec![imap, smtp]
     }
 
+    pub async fn mailbox(&self, person: &str, settings: &server::Settings) -> Check {
+        let opens = async {
+            super::Personal::new(person, settings, self.secrets)?
+                .open()
+                .await
+                .map(|_| "it opens, read-only".to_owned())
+        };
+        let remedy = format!("Check [mailboxes.{person}] and its credential; see docs/briefing.md.");
+        Check::of(&format!("mailbox of {person}"), opens.await, &remedy)
+    }
+
     async fn imap(&self, settings: &server::Settings, address: &str) -> Result<String> {
         let server = Server::new("mail.imap", settings, (993, 143), address, self.secrets)?;
         let name = settings.mailbox.as_deref().unwrap_or("INBOX");

@@ -62,11 +62,18 @@ impl Session {
     pub async fn uids_after(&mut self, last: u32) -> Result<Vec<u32>> {
         self.run("NOOP", EXCHANGE, |_| {}).await?;
         self.has_news = false;
+        let mut uids = self.search(&format!("UID {}:*", last.saturating_add(1))).await?;
+        // `N:*` includes the last message even if it is below N.
+        uids.retain(|&uid| uid > last);
+        Ok(uids)
+    }
+
+    /// UIDs, in order.
+    pub async fn search(&mut self, criteria: &str) -> Result<Vec<u32>> {
         let mut uids = Vec::new();
-        self.run(&format!("UID SEARCH UID {}:*", last.saturating_add(1)), EXCHANGE, |response| {
+        self.run(&format!("UID SEARCH {criteria}"), EXCHANGE, |response| {
             if let Response::MailboxData(MailboxDatum::Search(found)) = response {
-                // `N:*` includes the last message even if it is below N.
-                uids.extend(found.iter().filter(|&&uid| uid > last));
+                uids.extend(found.iter().copied());
             }
         })
         .await?;

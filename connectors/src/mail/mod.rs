@@ -10,6 +10,7 @@ mod letter;
 mod mailbox;
 mod nesting;
 mod outreach;
+mod personal;
 mod quotes;
 mod receive;
 mod reply;
@@ -27,13 +28,15 @@ use async_trait::async_trait;
 use governor::Quota;
 use lettre::Address;
 use protocol::outreach::Contact;
-use protocol::{Audience, Failure, Time};
+use protocol::{Audience, Event, Failure, Time};
 use serde::Deserialize;
 use store::outreach::Landed;
 
 use self::authentication::Members;
 use self::mailbox::Mailbox;
+pub(crate) use self::personal::Personal;
 use self::server::Server;
+pub use self::server::Settings as MailboxSettings;
 use crate::connector::{Connector, Message, NotSent, Pace, Routes, Secrets};
 use crate::inlet::Inlet;
 
@@ -96,6 +99,10 @@ impl Connector for Mail {
         if let Some(mailbox) = &self.mailbox {
             mailbox.watch(&self).await;
         }
+    }
+
+    async fn recheck(&self, event: &Event) -> Result<Option<Audience>, Failure> {
+        Ok(self.members.lists(&event.author).then(|| event.audience.clone()))
     }
 
     async fn send(&self, message: &Message<'_>) -> Result<String, NotSent> {

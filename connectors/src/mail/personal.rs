@@ -27,7 +27,8 @@ pub struct Opened {
 
 impl Personal {
     pub fn new(person: &str, settings: &Settings, secrets: Secrets<'_>) -> Result<Self> {
-        let (table, poll) = (format!("mailboxes.{person}"), settings.poll.unwrap_or(Duration::from_secs(600)));
+        let (table, poll) =
+            (format!("mailboxes.{person}"), settings.poll.unwrap_or(Duration::from_secs(600)));
         let server = Server::new(&table, settings, (993, 143), "", secrets)?;
         ensure!(!server.user.is_empty(), "{table} needs a `user`");
         ensure!(poll >= Duration::from_secs(1), "{table}.poll must be at least 1s");
@@ -51,7 +52,9 @@ impl Opened {
 
     /// Nothing, if the server will not hand it over.
     pub async fn read(&mut self, key: &str, uid: u32) -> Result<Option<Unread>> {
-        let fetched = async { anyhow::Ok((self.session.entry(uid).await?, self.session.content(uid, Some(START)).await?)) };
+        let fetched = async {
+            anyhow::Ok((self.session.entry(uid).await?, self.session.content(uid, Some(START)).await?))
+        };
         let (entry, raw) = match fetched.await {
             Err(why) if why.is::<Refusal>() => return Ok(None),
             fetched => fetched?,
@@ -63,13 +66,19 @@ impl Opened {
         };
         Ok(Some(match tokio::task::spawn_blocking(move || letter::read(&raw)).await {
             Ok(Ok(letter)) => Unread {
-                text: quotes::split(&letter.subject, &letter.body, !letter.ancestors.is_empty()).new.to_string(),
+                text: quotes::split(&letter.subject, &letter.body, !letter.ancestors.is_empty())
+                    .new
+                    .to_string(),
                 from: letter.author,
                 subject: letter.subject,
                 automatic: letter.automatic,
                 ..known
             },
-            _ => Unread { from: "unknown".to_owned(), subject: "a message that cannot be read".to_owned(), ..known },
+            _ => Unread {
+                from: "unknown".to_owned(),
+                subject: "a message that cannot be read".to_owned(),
+                ..known
+            },
         }))
     }
 }

@@ -26,7 +26,7 @@ pub async fn pass(
     let recipient = notice.contact.as_ref().and_then(|contact| contact.accounts().into_iter().next());
     let account = recipient.or(answered.as_ref().map(Event::account)).unwrap_or_default();
     let (to_chat, to_person) = match attention::counts(notice) {
-        true => tx.counted_since(read, &account, settings.today(now)).await?,
+        true => tx.counted_since(notice, &account, settings.today(now)).await?,
         false => (0, 0),
     };
     let behind = tx.notices_in(&lane, Delivery::Pending, read.seq, LOOK_BEHIND).await?;

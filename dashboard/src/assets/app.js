@@ -200,6 +200,13 @@ document.addEventListener("click", (event) => {
   }
 });
 
+// A chosen file fills its form's text area.
+document.addEventListener("change", async ({ target }) => {
+  if (!(target instanceof HTMLInputElement)) return;
+  const [file, area] = [target.files?.[0], target.form?.querySelector("textarea")];
+  if (file && area) area.value = await file.text();
+});
+
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") announce("", "good");
   // Enter also picks a word in a Chinese input method.

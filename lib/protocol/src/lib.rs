@@ -1,6 +1,7 @@
 //! The words that cross a boundary between Tomte's parts. Nothing here does I/O.
 
 mod approval;
+pub mod briefing;
 pub mod context;
 mod event;
 mod evidence;

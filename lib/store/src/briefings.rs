@@ -19,7 +19,8 @@ impl Tx {
 
     /// With all that was noted of their mail.
     pub async fn drop_subscription(&mut self, person: &str) -> Result<()> {
-        for delete in ["DELETE FROM briefings WHERE person = $1", "DELETE FROM mail_notes WHERE person = $1"] {
+        for delete in ["DELETE FROM briefings WHERE person = $1", "DELETE FROM mail_notes WHERE person = $1"]
+        {
             query(delete).bind(text(person)).execute(self.conn()).await?;
         }
         Ok(())
@@ -30,7 +31,12 @@ impl Tx {
             "INSERT INTO mail_notes (person, message, body) VALUES ($1, $2, $3)
              ON CONFLICT (person, message) DO UPDATE SET body = $3",
         );
-        upsert.bind(text(person)).bind(&note.key).bind(serde_json::to_string(note)?).execute(self.conn()).await?;
+        upsert
+            .bind(text(person))
+            .bind(&note.key)
+            .bind(serde_json::to_string(note)?)
+            .execute(self.conn())
+            .await?;
         Ok(())
     }
 
@@ -53,7 +59,8 @@ impl Db {
     }
 
     pub async fn mail_notes(&mut self, person: &str) -> Result<Vec<MailNote>> {
-        let select = query("SELECT body FROM mail_notes WHERE person = $1 ORDER BY message").bind(text(person));
+        let select =
+            query("SELECT body FROM mail_notes WHERE person = $1 ORDER BY message").bind(text(person));
         select.fetch_all(self.conn()).await?.iter().map(|row| json(row, "body")).collect()
     }
 

@@ -83,10 +83,11 @@ impl Db {
         Ok(Newest { items: tasks::all(rows)?, next })
     }
 
-    /// Blocked, or waiting with nothing handed over: for an answer or an approver.
+    /// Blocked, or waiting with nothing handed over: for an answer or an approver, and not in a plan's state.
     pub async fn stuck_tasks(&mut self, limit: i64) -> Result<Vec<Task>> {
         let select = query(
-            "SELECT * FROM tasks WHERE state IN ('blocked', 'waiting') AND (state = 'blocked' OR outcome IS NULL)
+            "SELECT * FROM tasks WHERE state IN ('blocked', 'waiting') AND (state = 'blocked' OR (outcome IS NULL
+             AND NOT EXISTS (SELECT 1 FROM visits WHERE task = tasks.id AND left_as IS NULL AND due_at IS NOT NULL)))
              ORDER BY state, updated_at DESC LIMIT $1",
         );
         tasks::all(select.bind(limit).fetch_all(self.conn()).await?)

@@ -147,16 +147,16 @@ impl Db {
 
     /// How many other notices have drawn on the budget of this one's chat, and on that of the
     /// account's person. What certainly did not arrive costs nothing.
-    pub async fn counted_since(&mut self, read: &Outgoing, account: &str, since: Time) -> Result<(i64, i64)> {
+    pub async fn counted_since(&mut self, notice: &Notice, account: &str, since: Time) -> Result<(i64, i64)> {
         let person = self.person(account).await?.unwrap_or_else(|| account.to_owned());
         let select = query(
             "SELECT COUNT(CASE WHEN chat = $1 THEN 1 END) AS to_chat,
                     COUNT(CASE WHEN account IN ($2, $3)
                         OR account IN (SELECT account FROM accounts WHERE person = $3) THEN 1 END) AS to_person
-             FROM notices WHERE counted_at >= $4 AND seq <> $5 AND delivery IN ('pending', 'sent', 'unknown')",
+             FROM notices WHERE counted_at >= $4 AND id <> $5 AND delivery IN ('pending', 'sent', 'unknown')",
         );
-        let select = select.bind(text(&read.notice.to.chat())).bind(text(account)).bind(text(&person));
-        let row = select.bind(since.0).bind(read.seq).fetch_one(self.conn()).await?;
+        let select = select.bind(text(&notice.to.chat())).bind(text(account)).bind(text(&person));
+        let row = select.bind(since.0).bind(&notice.id).fetch_one(self.conn()).await?;
         Ok((row.try_get("to_chat")?, row.try_get("to_person")?))
     }
 

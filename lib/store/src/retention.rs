@@ -17,6 +17,7 @@ const OF_TASK: &[&str] = &[
     "plans",
     "visits",
     "notices",
+    "memory_uses",
     "interventions",
     "approvals",
     "subscriptions",

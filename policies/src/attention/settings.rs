@@ -52,6 +52,11 @@ impl Settings {
         now
     }
 
+    /// Whether one more unasked message fits, after this many today.
+    pub fn has_room(&self, to_chat: i64, to_person: i64) -> bool {
+        to_chat < self.per_chat.into() && to_person < self.per_person.into()
+    }
+
     /// When the budgets last started afresh.
     pub fn today(&self, now: Time) -> Time {
         self.moment(self.date(now), civil::Time::MIN).unwrap_or(now)

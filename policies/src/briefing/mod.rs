@@ -26,7 +26,11 @@ pub fn policy(policies: &[Policy]) -> Option<Policy> {
 }
 
 /// The policy's days, at the person's own time and in their own zone. Nothing, if nobody has named a zone.
-pub fn schedule(policy: &Policy, subscription: &Subscription, team: &attention::Settings) -> Option<Schedule> {
+pub fn schedule(
+    policy: &Policy,
+    subscription: &Subscription,
+    team: &attention::Settings,
+) -> Option<Schedule> {
     let own = subscription.timezone.as_ref().and_then(|name| name.parse().ok());
     let timezone = own.or_else(|| policy.timezone.clone()).or_else(|| team.named_zone().map(Zone))?;
     let usual = policy.schedule.clone()?;

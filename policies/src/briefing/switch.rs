@@ -7,7 +7,10 @@ use crate::schedule::Zone;
 
 #[derive(Debug, PartialEq)]
 pub enum Switch {
-    On { clock: Option<(i8, i8)>, timezone: Option<Zone> },
+    On {
+        clock: Option<(i8, i8)>,
+        timezone: Option<Zone>,
+    },
     Off,
     Now,
     /// It starts as one of the others, and goes on with something else.
@@ -37,7 +40,8 @@ impl Switch {
                     timezone = Some(zone)
                 }
                 _ => {
-                    let meant = |word: &&str| word.contains('/') || word.starts_with(|c: char| c.is_ascii_digit());
+                    let meant =
+                        |word: &&str| word.contains('/') || word.starts_with(|c: char| c.is_ascii_digit());
                     return (words.len() <= 4 && words.iter().any(meant)).then_some(Self::Unclear);
                 }
             }
@@ -76,7 +80,9 @@ impl Switched {
                 "A briefing needs your account to be listed in `[[people]]`.",
                 "需要先把你的账号加入 `[[people]]`，才能开启简报。",
             ),
-            Self::NoPolicy => ("The briefing's policy is not in the mode `act`.", "简报策略未处于 `act` 模式。"),
+            Self::NoPolicy => {
+                ("The briefing's policy is not in the mode `act`.", "简报策略未处于 `act` 模式。")
+            }
             Self::Unclear => (
                 "Give a 24-hour time and your time zone, as in `briefing on 7:30 Europe/Berlin`.",
                 "请给出 24 小时制的时间和你的时区，例如 `开启简报 7:30 Asia/Shanghai`。",
@@ -104,7 +110,9 @@ mod tests {
         assert_eq!(check("Briefing on"), on(None, ""));
         assert_eq!(check("briefing on at 7:30 Europe/Berlin"), on(Some((7, 30)), "Europe/Berlin"));
         assert_eq!(check("开启简报 08：05"), on(Some((8, 5)), ""));
-        for text in ["briefing on 25:00", "briefing on 7:30 pm", "briefing on Mars/Olympus", "briefing on 8:00 CST"] {
+        for text in
+            ["briefing on 25:00", "briefing on 7:30 pm", "briefing on Mars/Olympus", "briefing on 8:00 CST"]
+        {
             assert_eq!(check(text), Some(Switch::Unclear), "{text}");
         }
         assert_eq!(check("briefing on Japan"), None);

@@ -37,14 +37,23 @@ struct Mention {
 }
 
 /// One note for each message. Fails only in an outage; with no usable answer, each is mentioned by its subject.
-pub async fn sort(llm: &Llm, policy: &Policy, language: Language, mail: &[Unread], now: Time) -> Result<Vec<MailNote>, llm::Error> {
-    let system = format!("{}Write each gist in {language:?}.\n\n{}", include_str!("triage.md"), policy.instructions);
+pub async fn sort(
+    llm: &Llm,
+    policy: &Policy,
+    language: Language,
+    mail: &[Unread],
+    now: Time,
+) -> Result<Vec<MailNote>, llm::Error> {
+    let system =
+        format!("{}Write each gist in {language:?}.\n\n{}", include_str!("triage.md"), policy.instructions);
     let line = |(n, one): (usize, &Unread)| {
         // Masked before it is cut, since half a credential is no longer recognised.
         let text = one_line(&mask(&one.text), LONGEST_TEXT);
-        json!({"n": n, "from": one.from, "automatic": one.automatic, "subject": one.subject, "text": text}).to_string()
+        json!({"n": n, "from": one.from, "automatic": one.automatic, "subject": one.subject, "text": text})
+            .to_string()
     };
-    let mention = object(json!({"n": {"type": "integer"}, "gist": {"type": "string"}, "urgent": {"type": "boolean"}}));
+    let mention =
+        object(json!({"n": {"type": "integer"}, "gist": {"type": "string"}, "urgent": {"type": "boolean"}}));
     let question = Question {
         role: Role::Filter,
         task: None,
@@ -59,9 +68,14 @@ pub async fn sort(llm: &Llm, policy: &Policy, language: Language, mail: &[Unread
     let mentions = match llm.judge(question, check).await {
         Ok(mentions) => mentions,
         Err(outage @ llm::Error::Outage { .. }) => return Err(outage),
-        Err(_) => (1..).zip(mail).map(|(n, one)| Mention { n, gist: one.subject.clone(), urgent: false }).collect(),
+        Err(_) => {
+            (1..).zip(mail).map(|(n, one)| Mention { n, gist: one.subject.clone(), urgent: false }).collect()
+        }
     };
-    Ok((1..).zip(mail).map(|(n, one)| note(one, mentions.iter().find(|mention| mention.n == n), now)).collect())
+    Ok((1..)
+        .zip(mail)
+        .map(|(n, one)| note(one, mentions.iter().find(|mention| mention.n == n), now))
+        .collect())
 }
 
 fn note(unread: &Unread, mention: Option<&Mention>, now: Time) -> MailNote {
@@ -73,6 +87,6 @@ fn note(unread: &Unread, mention: Option<&Mention>, now: Time) -> MailNote {
         line: mention.map(line),
         urgent: mention.is_some_and(|mention| mention.urgent),
         arrived: unread.arrived,
-sorted_at: now,
+        sorted_at: now,
     }
 }

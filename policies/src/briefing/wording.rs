@@ -39,7 +39,8 @@ impl Morning {
         mail.sort_by_key(|note| (!note.urgent, note.arrived));
         let count = self.unsorted.to_string();
         let unsorted = say("{} unread messages", "{} 封未读邮件").replace("{}", &count);
-        let calendars = self.failing_calendars.iter().map(|name| say("The calendar {}", "日历 {}").replace("{}", name));
+        let calendars =
+            self.failing_calendars.iter().map(|name| say("The calendar {}", "日历 {}").replace("{}", name));
         let gaps = calendars
             .chain(self.mailbox_fails.then(|| say("Your mailbox", "你的邮箱").to_owned()))
             .chain((self.unsorted > 0).then_some(unsorted));
@@ -69,7 +70,7 @@ pub fn nothing(language: Language) -> &'static str {
 pub fn interruption(lines: &[String], language: Language) -> (&'static str, String) {
     let lines: Vec<_> = lines.iter().map(|line| inert(line)).collect();
     let heading = say(language, "This may not wait", "这可能等不了");
-(heading, section(heading, &lines, language))
+    (heading, section(heading, &lines, language))
 }
 
 pub fn meeting_news(change: &Change, language: Language, zone: &TimeZone) -> String {
@@ -78,12 +79,17 @@ pub fn meeting_news(change: &Change, language: Language, zone: &TimeZone) -> Str
         Kind::Moved => say(language, "Moved to ", "会议改到 "),
         Kind::Cancelled => say(language, "Cancelled: ", "会议取消："),
     };
-    format!("{what}{} {}", clock(change.meeting.start, zone, "%Y-%m-%d"), meeting(&change.meeting, language, zone))
+    format!(
+        "{what}{} {}",
+        clock(change.meeting.start, zone, "%Y-%m-%d"),
+        meeting(&change.meeting, language, zone)
+    )
 }
 
 fn section(heading: &str, lines: &[String], language: Language) -> String {
     let more = lines.len().saturating_sub(MOST_LINES);
-    let rest = (more > 0).then(|| say(language, "And {} more.", "另有 {} 条。").replace("{}", &more.to_string()));
+    let rest =
+        (more > 0).then(|| say(language, "And {} more.", "另有 {} 条。").replace("{}", &more.to_string()));
     let lines = lines.iter().take(MOST_LINES).cloned().chain(rest);
     lines.fold(heading.to_owned(), |text, line| format!("{text}\n- {line}"))
 }
@@ -105,7 +111,11 @@ fn result(task: &Task, language: Language) -> String {
         Some(Outcome::Drafted) => say(language, "Unproved draft: ", "未验证草稿："),
         _ => say(language, "Reproduced, not fixed: ", "已复现，未修复："),
     };
-    format!("{what}{} {}", inert(&task.title), task.result.clone().unwrap_or_else(|| format!("({})", task.id)))
+    format!(
+        "{what}{} {}",
+        inert(&task.title),
+        task.result.clone().unwrap_or_else(|| format!("({})", task.id))
+    )
 }
 
 /// One line, so that it cannot pose as another entry, and with no link that Tomte would seem to vouch for.

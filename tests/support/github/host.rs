@@ -59,7 +59,7 @@ pub struct Host {
     pub(super) token_leaked: bool,
     pub(super) limited_until: Timestamp,
     pub(super) git: PathBuf,
-    pub(super) private: bool,
+    pub private: bool,
     /// Tomte's writes, each with the path that it went to.
     pub(super) posts: Vec<(String, Value)>,
     pub(super) read: usize,

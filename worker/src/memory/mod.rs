@@ -5,11 +5,11 @@
 //! memories may too.
 
 mod observations;
-mod own_words;
 
 use anyhow::Result;
 use llm::{Tool, ToolCall};
 use policies::gate::Action;
+use policies::own_words;
 use protocol::memory::{self, Kind, LONGEST_SHOWN, Memory, Readers};
 use protocol::{Audience, Authority, Heard, Task, Verdict};
 use serde::Deserialize;
