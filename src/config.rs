@@ -26,6 +26,8 @@ pub struct Config {
     pub database_url_env: Option<String>,
     pub nats_url: Option<String>,
     pub nats_token_env: Option<String>,
+    pub nats: bus::Settings,
+    pub runner: crate::runners::Settings,
     pub models: Models,
     pub listening: Listening,
     pub attention: policies::attention::Settings,
@@ -110,6 +112,8 @@ impl Default for Config {
             database_url: None,
             database_url_env: None,
             nats_url: None,
+            nats: Default::default(),
+            runner: Default::default(),
             nats_token_env: None,
             models: Models::default(),
             listening: Listening::default(),
@@ -218,6 +222,7 @@ impl Config {
         );
         ensure!(self.limits.percent_for_requests <= 100, "limits.percent_for_requests must be from 0 to 100");
         self.search.check()?;
+        self.nats.anchor(&anchor);
         self.retention.check()?;
         policies::people::check(&self.people)?;
         for name in self.mailboxes.keys() {

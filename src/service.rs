@@ -10,7 +10,6 @@ use bus::Bus;
 use connectors::Connectors;
 use llm::Llm;
 use protocol::Secret;
-use runner::Runner;
 use store::Store;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -19,7 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, secret};
 use crate::data_dir;
-use crate::repo::{self, Repo};
+use crate::nats::open_bus;
+use crate::repo::Repo;
+use crate::runners::{self, open_runner};
 
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -89,7 +90,7 @@ impl Service {
         let (routes, connectors) = connectors.start().await?;
         others.spawn(connectors);
         if let Some(runner) = runner {
-            others.spawn(runner::serve(runner, bus.clone()).await?);
+            others.spawn(runners::serve(config, runner, bus.clone()).await?);
         }
         let watchdog = watchdog::Watchdog {
             store: store.clone(),
@@ -219,30 +220,4 @@ pub async fn open_store(config: &Config) -> Result<Store> {
         (None, Some(name)) => Store::open(secret("database_url_env", name)?.expose()).await,
         (None, None) => Store::open_file(&config.data_dir.join("tomte.db")).await,
     }
-}
-
-pub async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
-    let (bus, server) = match &config.nats_url {
-        Some(url) => {
-            let token =
-                config.nats_token_env.as_deref().map(|name| secret("nats_token_env", name)).transpose()?;
-            (Bus::connect(url, token.as_ref()).await?, None)
-        }
-        None => {
-            let server = bus::Server::start(&config.data_dir.join("nats")).await?;
-            (Bus::connect(&server.url, Some(&server.token)).await?, Some(server))
-        }
-    };
-    bus.ensure_queues().await?;
-    Ok((bus, server))
-}
-
-/// With no repository there is no command to run, and so no need for a sandbox.
-pub async fn open_runner(config: &Config) -> Result<Option<Runner>> {
-    if config.repos.is_empty() {
-        return Ok(None);
-    }
-    let mut surroundings = repo::surroundings(&config.repos, [&config.dir, &config.data_dir])?;
-    surroundings.hidden.extend_from_slice(&config.hidden);
-    Runner::new(&config.data_dir.join("runner"), config.sandbox.clone(), surroundings).await.map(Some)
 }

@@ -18,7 +18,7 @@ use store::Store;
 use crate::commands::policies::on_disk;
 use crate::commands::{offline, on_signal, print, print_json};
 use crate::config::{Config, Repo, secret};
-use crate::service::open_bus;
+use crate::nats::open_bus;
 use crate::{data_dir, detect, terminal};
 
 const LATELY: Duration = Duration::from_secs(7 * 86_400);

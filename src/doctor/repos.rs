@@ -9,7 +9,8 @@ use worker::proof::{Ground, try_suites};
 
 use super::Report;
 use crate::config::{Config, Repo};
-use crate::service::{open_bus, open_runner};
+use crate::nats::open_bus;
+use crate::runners::open_runner;
 
 /// `config` has the scratch folder as its `data_dir`, and no `nats_url`.
 pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report) -> Result<()> {

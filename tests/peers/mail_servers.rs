@@ -388,7 +388,7 @@ async fn a_persons_own_mailbox_is_briefed_once_and_left_unread() {
     let later = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12)).strftime("%H:%M").to_string();
     mail.deliver(&tomte, MEMBER, &format!("briefing on {later} UTC"), "").await;
     assert!(mail.next_reply().await.text.starts_with("Your briefing is on."));
-    let shown = model.asked(Role::Filter, 0).await;
+    let shown = model.asked(Role::Filter, 1).await;
     assert!(shown.contains("Contract") && !shown.contains("Read already"), "{shown}");
 
     let said = async || mail.next_reply().await.text.replace('\r', "").trim().to_owned();

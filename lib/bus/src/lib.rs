@@ -15,6 +15,15 @@ use protocol::Secret;
 pub use queues::{Consumer, Taken};
 pub use server::Server;
 
+/// The `[nats]` table.
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {}
+
+impl Settings {
+    pub fn anchor(&mut self, _anchor: &dyn Fn(&std::path::Path) -> std::path::PathBuf) {}
+}
+
 #[derive(Clone)]
 pub struct Bus {
     client: async_nats::Client,

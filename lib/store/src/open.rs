@@ -30,6 +30,8 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("meetings", include_str!("../migrations/0016_meetings.sql")),
     ("outreach", include_str!("../migrations/0017_outreach.sql")),
     ("briefings", include_str!("../migrations/0018_briefings.sql")),
+    ("leases", include_str!("../migrations/0019_leases.sql")),
+    ("runners", include_str!("../migrations/0020_runners.sql")),
 ];
 
 struct Dialect {
