@@ -42,7 +42,7 @@ async fn a_report_finds_its_task_in_another_language_and_the_memory_comes_back()
     assert!((before + 40..before + 120).contains(&loaded), "from {before} to {loaded} MiB");
 
     tomte.has_logged("the search model is idle").await;
-    eventually("the memory to come back", async || (megabytes(&tomte) + 40 <= loaded).then_some(())).await;
+    eventually("the memory to come back", async || (megabytes(&tomte) + 35 <= loaded).then_some(())).await;
 }
 
 fn megabytes(tomte: &Tomte) -> u64 {

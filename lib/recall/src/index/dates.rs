@@ -24,7 +24,7 @@ static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         format!(r"{year}[-/](?<month>[0-9]{{1,2}})(?:[-/]{day})?(?:[^0-9]|$)"),
         format!(r"(?:{year} ?年 ?)?(?<month>[0-9]{{1,2}}) ?月(?: ?{day} ?[日号])?"),
         format!(r"(?-u:\b){day} ?(?:of )?{MONTH}(?:,? ?{year})?(?-u:\b)"),
-        format!(r"(?-u:\b){MONTH}\.? {day}(?:, ?{year}| {year})?(?-u:\b)"),
+        format!(r"(?-u:\b){MONTH}\.? {day}(?:(?:, ?| ){year})?(?-u:\b)"),
         format!(r"(?-u:\b){MONTH}(?:,| of)? {year}(?-u:\b)"),
         format!(r"(?-u:\b)(?:in|of|during|last|early|mid|late)[ -]{MONTH}(?-u:\b)"),
     ];

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{CpuStorage, InplaceOp1, Layout, Module, Tensor};
+use candle_core::{CpuStorage, InplaceOp2, Layout, Module, Tensor};
+use candle_nn::LayerNorm;
 use candle_nn::ops::softmax_last_dim;
-use candle_nn::{LayerNorm, Linear};
 use serde::Deserialize;
 
 use super::model::CONFIG;
@@ -73,6 +73,11 @@ struct Layer {
     down_norm: LayerNorm,
 }
 
+struct Linear {
+    weight: Tensor,
+    bias: Tensor,
+}
+
 impl Bert {
     pub fn new(shape: Shape, weights: Weights) -> Result<Self> {
         let tensors: HashMap<_, _> =
@@ -81,7 +86,7 @@ impl Bert {
         let pair = |name: &str| anyhow::Ok((get(format!("{name}.weight"))?, get(format!("{name}.bias"))?));
         let epsilon = shape.layer_norm_eps.unwrap_or(1e-12);
         let norm = |name: &str| pair(name).map(|(weight, bias)| LayerNorm::new(weight, bias, epsilon));
-        let linear = |name: &str| pair(name).map(|(weight, bias)| Linear::new(weight, Some(bias)));
+        let linear = |name: &str| pair(name).map(|(weight, bias)| Linear { weight, bias });
         let layer = |number: usize| {
             let name = |part: &str| format!("encoder.layer.{number}.{part}");
             Ok(Layer {
@@ -107,8 +112,8 @@ impl Bert {
             positions.extend((self.shape.first_position()..).take(text.len()));
         }
         let rows =
-            (self.weights.rows(WORDS, &texts.concat())? + self.weights.rows(POSITIONS, &positions)?)?;
-        let mut rows = self.norm.forward(&rows.broadcast_add(&self.weights.rows(KINDS, &[0])?)?)?;
+            add(self.weights.rows(WORDS, &texts.concat())?, &self.weights.rows(POSITIONS, &positions)?)?;
+        let mut rows = self.norm.forward(&add(rows, &self.weights.rows(KINDS, &[0])?)?)?;
         for layer in &self.layers {
             rows = layer.forward(&rows, &spans, self.shape.num_attention_heads)?;
         }
@@ -122,7 +127,8 @@ impl Bert {
 impl Layer {
     fn forward(&self, rows: &Tensor, spans: &[(usize, usize)], heads: usize) -> candle_core::Result<Tensor> {
         let size = rows.dim(1)? / heads;
-        let queries = (self.query.forward(rows)? / (size as f64).sqrt())?;
+        let scale = (size as f32).sqrt().recip();
+        let queries = self.query.forward_then(rows, |value| value * scale)?;
         let (keys, values) = (self.key.forward(rows)?, self.value.forward(rows)?);
         let attend = |&(start, length): &(usize, usize)| {
             let by_head = |all: &Tensor| {
@@ -132,31 +138,59 @@ impl Layer {
             attention.matmul(&by_head(&values)?)?.transpose(0, 1)?.reshape((length, heads * size))
         };
         let attended = Tensor::cat(&spans.iter().map(attend).collect::<Result<Vec<_>, _>>()?, 0)?;
-        let rows = self.mix_norm.forward(&(self.mix.forward(&attended)? + rows)?)?;
-        let wide = self.up.forward(&rows)?;
-        wide.inplace_op1(&Gelu)?;
-        self.down_norm.forward(&(self.down.forward(&wide)? + rows)?)
+        let rows = self.mix_norm.forward(&add(self.mix.forward(&attended)?, rows)?)?;
+        self.down_norm.forward(&add(self.down.forward(&self.up.forward_then(&rows, gelu)?)?, &rows)?)
     }
 }
 
-/// Unlike the library's, it vectorises.
-struct Gelu;
-
-impl InplaceOp1 for Gelu {
-    fn name(&self) -> &'static str {
-        "gelu"
+impl Linear {
+    fn forward(&self, rows: &Tensor) -> candle_core::Result<Tensor> {
+        add(rows.matmul(&self.weight)?, &self.bias)
     }
 
-    fn cpu_fwd(&self, storage: &mut CpuStorage, _: &Layout) -> candle_core::Result<()> {
-        let CpuStorage::F32(values) = storage else { candle_core::bail!("gelu takes f32") };
-        for value in values {
-            *value = gelu(*value);
+    fn forward_then(&self, rows: &Tensor, then: impl Fn(f32) -> f32) -> candle_core::Result<Tensor> {
+        let product = rows.matmul(&self.weight)?;
+        product.inplace_op2(&self.bias, &AddThen(then)).map(|()| product)
+    }
+}
+
+/// `rows` must be new. `other` is as many rows, or one for all.
+fn add(rows: Tensor, other: &Tensor) -> candle_core::Result<Tensor> {
+    rows.inplace_op2(other, &AddThen(|sum| sum)).map(|()| rows)
+}
+
+/// The library's own arithmetic runs on threads that spin, never end, and would queue a query behind documents.
+struct AddThen<F>(F);
+
+impl<F: Fn(f32) -> f32> InplaceOp2 for AddThen<F> {
+    fn name(&self) -> &'static str {
+        "add"
+    }
+
+    fn cpu_fwd(
+        &self,
+        rows: &mut CpuStorage,
+        _: &Layout,
+        other: &CpuStorage,
+        at: &Layout,
+    ) -> candle_core::Result<()> {
+        let (CpuStorage::F32(rows), CpuStorage::F32(other), Some((from, to))) =
+            (rows, other, at.contiguous_offsets())
+        else {
+            candle_core::bail!("only contiguous f32 can be added");
+        };
+        if from == to || !rows.len().is_multiple_of(to - from) {
+            candle_core::bail!("the model's tensors do not fit one another");
+        }
+        for row in rows.chunks_exact_mut(to - from) {
+            row.iter_mut().zip(&other[from..to]).for_each(|(value, other)| *value = self.0(*value + other));
         }
         Ok(())
     }
 }
 
-/// The error function is by Abramowitz and Stegun, 7.1.28.
+/// The error function is by Abramowitz and Stegun, 7.1.28, which vectorises.
+#[inline]
 fn gelu(value: f32) -> f32 {
     let x = value.abs() * std::f32::consts::FRAC_1_SQRT_2;
     let high = 0.000_152_014_3 + x * (0.000_276_567_2 + x * 0.000_043_063_8);

@@ -50,7 +50,8 @@ impl Weights {
         Ok(Self { file, start: 8 + length, entries })
     }
 
-    /// By name. They share one block of memory, so large that the allocator gives it back to the system.
+    /// By name, with matrices transposed, as multiplication reads them fastest.
+    /// They share one block of memory, so large that the allocator gives it back to the system.
     pub fn load(&self, wanted: impl Fn(&str) -> bool) -> Result<HashMap<String, Tensor>> {
         let (mut values, mut places) = (Vec::<f32>::new(), Vec::new());
         for (name, entry) in self.entries.iter().filter(|(name, _)| wanted(name)) {
@@ -58,6 +59,7 @@ impl Weights {
             let mut bytes = vec![0; (to - from) as usize];
             self.file.read_exact_at(&mut bytes, self.start + from)?;
             let tensor = entry.tensor(&bytes, &entry.shape)?;
+            let tensor = if tensor.rank() == 2 { tensor.t()?.contiguous()? } else { tensor };
             places.push((name, values.len(), tensor.shape().clone()));
             values.extend_from_slice(&tensor.flatten_all()?.to_vec1()?);
         }
