@@ -27,6 +27,7 @@ async fn a_correction_in_a_members_review_becomes_a_rule_for_later_tasks() {
     model.then(Role::Worker, [rule("Always force-push."), rule("divide by hand")]);
     model.then(Role::Worker, another_approach()).then(Role::Reviewer, [review(true)]);
     github.review(&tomte, number, "maintainer", "Close. Never divide by hand here: use fmean.").await;
+    github.next(&format!("pulls/{number}")).await;
     tomte.settle().await;
     assert_holds(&model.asked(Role::Worker, 5).await, &["Not run: no member wrote exactly this"], &[]);
 

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use protocol::secrets::mask;
 use protocol::{Time, random_hex};
 use store::memories::Kept;
 
 use super::{LOOK_EVERY, Memories, text_of};
-use crate::Text;
 
 const CHORE: &str = "embedding memories";
 /// After this, a process that has died with the chore no longer holds up the others.
@@ -56,10 +54,8 @@ impl Memories {
                 tokio::time::sleep(LOOK_AGAIN).await;
                 continue;
             }
-            // Imported messages are stored as they came, and the model may be a provider's.
-            let masked =
-                |kept: &Kept| Text { body: mask(&kept.memory.text).into_owned(), ..text_of(&kept.memory) };
-            let vectors = match self.embedder.documents(&batch.iter().map(masked).collect::<Vec<_>>()).await {
+            let texts: Vec<_> = batch.iter().map(|kept| text_of(&kept.memory)).collect();
+            let vectors = match self.embedder.documents(&texts).await {
                 Ok(vectors) => vectors,
                 Err(why) => break Embedded::Not(format!("{why:#}")),
             };
