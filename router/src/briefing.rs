@@ -64,6 +64,6 @@ impl Router {
         };
         let subscription = briefing::planned(&subscription, &schedule, now);
         tx.keep_subscription(&subscription).await?;
-        Ok(Some(Switched::On(jiff::Timestamp::from(subscription.due_at).to_zoned(schedule.timezone.0))))
+        Ok(Some(Switched::On(subscription.due_at, schedule.timezone)))
     }
 }

@@ -1,7 +1,7 @@
 //! Gathers what one person may be told.
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 use policies::briefing::{Morning, may_see};
 use protocol::{Heard, Person, Task, Time};
 use store::Db;
@@ -11,7 +11,7 @@ use super::Reader;
 pub async fn gather(db: &mut Db, reader: &Reader, now: Time) -> Result<Morning> {
     let (person, zone) = (&reader.person, &reader.schedule.timezone.0);
     let name = Some(person.name.as_str());
-    let midnight = Timestamp::from(now).to_zoned(zone.clone()).end_of_day()?.timestamp().into();
+    let midnight = ZonedDateTime::new(Timestamp::from(now), zone.clone()).end_of_day()?.timestamp().into();
     let failing = db.calendars(name).await?.into_iter().filter(|calendar| !calendar.is_current(now));
     let mut morning = Morning {
         meetings: db.meetings(name, now..midnight, zone).await?,

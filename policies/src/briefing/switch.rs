@@ -1,6 +1,6 @@
 //! "briefing on 7:30 Asia/Shanghai", and what Tomte says to it.
 
-use jiff::Zoned;
+use protocol::Time;
 use protocol::text::Language;
 
 use crate::schedule::Zone;
@@ -53,7 +53,7 @@ impl Switch {
 #[derive(Debug)]
 pub enum Switched {
     /// With the time of the first.
-    On(Zoned),
+    On(Time, Zone),
     Off,
     NotOn,
     NotInPrivate,
@@ -66,7 +66,7 @@ pub enum Switched {
 impl Switched {
     pub fn text(&self, language: Language) -> String {
         let (english, chinese) = match self {
-            Self::On(_) => (
+            Self::On(..) => (
                 "Your briefing is on. The next is due {}, if there is something to say. `briefing off` ends it.",
                 "简报已开启。下一份在 {}，没有内容则不发。发送 `关闭简报` 可停止。",
             ),
@@ -90,7 +90,10 @@ impl Switched {
         };
         let text = if language == Language::Chinese { chinese } else { english };
         match self {
-            Self::On(first) => text.replace("{}", &first.strftime("%Y-%m-%d %H:%M (%Q)").to_string()),
+            Self::On(first, zone) => text.replace(
+                "{}",
+                &format!("{} ({zone})", zone.0.to_datetime((*first).into()).strftime("%Y-%m-%d %H:%M")),
+            ),
             _ => text.to_owned(),
         }
     }

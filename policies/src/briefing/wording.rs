@@ -31,7 +31,7 @@ impl Morning {
     pub fn text(&self, language: Language, zone: &TimeZone) -> Option<String> {
         let say = |english, chinese| say(language, english, chinese);
         let mut seen = HashSet::new();
-        let meetings = self.meetings.iter().filter(|one| seen.insert((&one.uid, one.start)));
+        let meetings = self.meetings.iter().filter(|one| seen.insert((&one.uid, one.start.0)));
         let task = |what: &str, task: &Task| format!("{what}{} ({})", inert(&task.title), task.id);
         let approvals = self.approvals.iter().map(|one| task(say("To approve: ", "待审批："), one));
         let questions = self.questions.iter().map(|one| task(say("To answer: ", "待回答："), one));
