@@ -191,7 +191,7 @@ pub(crate) fn is_heading(line: &str, title: &str) -> bool {
 }
 
 /// The parser would draw the file, which suits neither a log nor a table.
-fn on_one_line(error: &serde_saphyr::Error) -> anyhow::Error {
+pub fn on_one_line(error: &serde_saphyr::Error) -> anyhow::Error {
     let text = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
     let cause = cause.replace("expected sequence start", "expected a list, like [a, b]");

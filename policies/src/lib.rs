@@ -26,6 +26,6 @@ pub mod trial;
 pub mod why;
 
 pub use current::Current;
-pub use file::{BUILT_IN, Mode, Policy, built_in, with_mode};
+pub use file::{BUILT_IN, Mode, Policy, built_in, on_one_line, with_mode};
 pub use folder::load;
 pub use rate::Rate;

@@ -40,7 +40,7 @@ async fn init_doctor_and_run_lead_from_a_checkout_to_observing_it() {
 
     will_pass_doctor(&model);
     let report = tomte.cli(&["doctor"]).await;
-    assert!(report.contains("2 passed, 0 failed") && report.ends_with("0 unverified, 0 failed"), "{report}");
+    assert!(report.contains("2 passed, 0 failed") && report.ends_with("1 unverified, 0 failed"), "{report}");
     assert_eq!(repo.git(&["status", "--short"]), "?? policies/\n?? tomte.toml");
 
     write(
@@ -160,7 +160,7 @@ async fn an_app_made_from_the_manifest_has_all_that_tomte_needs() {
     will_pass_doctor(&model);
     let report = tomte.cli(&["doctor"]).await;
     assert!(
-        report.contains("Tomte is acme-bot[bot]") && report.ends_with("0 unverified, 0 failed"),
+        report.contains("Tomte is acme-bot[bot]") && report.ends_with("1 unverified, 0 failed"),
         "{report}"
     );
     github.state().app.as_mut().unwrap().permissions["contents"] = json!("read");

@@ -27,7 +27,9 @@ impl Agent<'_> {
             Ending::GaveUp(reason) if !published => {
                 (format!("Gave up on {title:?}: {reason}"), Priority::Normal)
             }
-            Ending::Answered(text, _) if !published => (format!("Answered {title:?}: {text}"), Priority::Low),
+            Ending::Answered(text, _) | Ending::Reached { text, .. } if !published => {
+                (format!("Answered {title:?}: {text}"), Priority::Low)
+            }
             Ending::Failed(reason, _) if !published => {
                 (format!("Could not finish {title:?}: {reason}"), Priority::Low)
             }

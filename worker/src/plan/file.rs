@@ -46,8 +46,8 @@ struct Written {
 
 pub fn parse(text: &str, now: Time) -> Result<Plan> {
     ensure!(text.len() <= LARGEST, "a plan may have up to 16 KiB");
-    let written: Option<WrittenPlan> =
-        serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| on_one_line(&error))?;
+    let written: Option<WrittenPlan> = serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| policies::on_one_line(&error))?;
     let WrittenPlan { about, public, states: written } =
         written.context("it is empty; a plan needs `states`")?;
     ensure!(written.len() <= MOST_STATES, "a plan may have up to {MOST_STATES} states");
@@ -63,13 +63,6 @@ pub fn parse(text: &str, now: Time) -> Result<Plan> {
         "a plan needs a state with `end`: completed, cancelled or failed"
     );
     Ok(Plan { about: one_line(&about, 200), public, states })
-}
-
-fn on_one_line(error: &serde_saphyr::Error) -> anyhow::Error {
-    let text = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-    let cause = cause.replace("expected sequence start", "expected a list, like [a, b]");
-    error.location().map_or_else(|| anyhow!("{text}"), |place| anyhow!("line {}: {cause}", place.line()))
 }
 
 impl Written {

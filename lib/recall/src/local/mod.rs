@@ -129,6 +129,9 @@ impl Local {
             Err(error) => self.outage.failed(&error),
         }
         self.state.send_replace(State::Unloaded);
+        // By then the model's threads have ended, and freed their buffers.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::task::spawn_blocking(return_freed_memory);
     }
 
     async fn load(&self) -> Result<Loaded> {
@@ -176,4 +179,16 @@ async fn on<T: Send + 'static>(
         }
     });
     result.await.context("the model crashed")?
+}
+
+/// glibc would otherwise keep half of the model's memory for reuse.
+#[allow(unsafe_code, reason = "it takes no pointer, and locks the allocator itself")]
+fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(keep: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
 }
