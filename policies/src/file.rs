@@ -268,7 +268,7 @@ mod tests {
             assert_eq!(Policy::parse("p", text).unwrap().mode, Mode::Observe);
         }
         assert!(
-            built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe || policy.is_briefing())
+            built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe)
         );
     }
 

@@ -51,7 +51,7 @@ async fn init_doctor_and_run_lead_from_a_checkout_to_observing_it() {
     tomte.start().await;
     tomte.overhear("the mean of 1 and 2 is 1").await;
     assert_eq!(tomte.verdicts().await, ["observed"]);
-    assert_eq!(column(&tomte.list("policies").await, "mode"), ["observe"; 4]);
+    assert_eq!(column(&tomte.list("policies").await, "mode"), ["observe"; 5]);
     assert_eq!(
         tomte.list("people").await,
         [json!({"name": "dev", "approver": true, "accounts": ["web:dev"]})]

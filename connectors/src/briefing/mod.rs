@@ -131,7 +131,7 @@ impl Briefer {
         }
     }
 
-    /// Nothing while Tomte is paused or the policy does not act, or once the account is no longer the person's.
+    /// Nothing while Tomte is paused or the policy is off, or once the account is no longer the person's.
     async fn reader(&self, person: &str) -> Result<Option<Reader>> {
         let mut db = self.store.read().await?;
         let (Some(subscription), false) = (db.briefing(person).await?, db.paused().await?) else {

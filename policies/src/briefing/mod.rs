@@ -19,10 +19,10 @@ pub const BUILT_IN: &str = include_str!("../../briefing.md");
 /// News of a meeting interrupts only if the meeting is, or was, this near.
 const SOON: Duration = Duration::from_secs(3 * 3600);
 
-/// The policy in force, if it acts. A folder that has none gets the built-in one.
+/// The policy in force, unless it is off: a briefing is asked for, like any request. A folder that has none gets the built-in one.
 pub fn policy(policies: &[Policy]) -> Option<Policy> {
     let own = policies.iter().find(|policy| policy.is_briefing()).cloned();
-    own.or_else(|| Policy::parse("briefing", BUILT_IN).ok()).filter(|policy| policy.mode == Mode::Act)
+    own.or_else(|| Policy::parse("briefing", BUILT_IN).ok()).filter(|policy| policy.mode != Mode::Off)
 }
 
 /// The policy's days, at the person's own time and in their own zone. Nothing, if nobody has named a zone.

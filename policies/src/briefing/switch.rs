@@ -81,7 +81,7 @@ impl Switched {
                 "需要先把你的账号加入 `[[people]]`，才能开启简报。",
             ),
             Self::NoPolicy => {
-                ("The briefing's policy is not in the mode `act`.", "简报策略未处于 `act` 模式。")
+                ("The briefing's policy is off.", "简报策略已关闭。")
             }
             Self::Unclear => (
                 "Give a 24-hour time and your time zone, as in `briefing on 7:30 Europe/Berlin`.",
