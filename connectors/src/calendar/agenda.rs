@@ -23,6 +23,8 @@ const MOST_REMARKS: usize = 20;
 pub struct Frame {
     pub name: String,
     pub person: Option<String>,
+    /// Those under which that person is invited, in lower case.
+    pub addresses: Vec<String>,
     pub home: Home,
 }
 
@@ -55,7 +57,7 @@ impl Agenda {
                 agenda.remark(first, format!("the zone {name:?} is unknown, so the calendar's own is used"));
             }
             if let Some(series) = agenda.readable(first, Series::of(&timings, span, &blank)) {
-                count += series.meetings.len();
+                count += series.meetings.len() + series.declined.len();
                 ensure!(count <= MOST_MEETINGS, "it has more than {MOST_MEETINGS} meetings in the span read");
                 agenda.series.insert(first.uid.clone(), series);
             }

@@ -69,7 +69,9 @@ pub fn between(
 }
 
 fn differences<'a>(old: Option<&'a Series>, new: Option<&'a Series>) -> Vec<Pair<'a>> {
-    let slots: BTreeSet<_> = old.iter().chain(&new).flat_map(|series| series.meetings.keys()).collect();
+    let mut slots: BTreeSet<_> = old.iter().chain(&new).flat_map(|series| series.meetings.keys()).collect();
+    // To decline a meeting is not to cancel it.
+    slots.retain(|slot| new.is_none_or(|series| !series.declined.contains(*slot)));
     let at = |series: Option<&'a Series>, slot| series?.meetings.get(slot);
     let pairs = slots.into_iter().map(|slot| (at(old, slot), at(new, slot)));
     pairs.filter(|(old, new)| old.map(when) != new.map(when)).collect()

@@ -49,6 +49,12 @@ pub struct Entry {
     pub times: String,
     pub words: Words,
     pub private: bool,
+    /// By the calendar's owner.
+    #[serde(default)]
+    pub declined: bool,
+    /// The addresses of all who have, until the document is finished.
+    #[serde(skip)]
+    decliners: Vec<String>,
     pub zones: String,
     pub origin: String,
     #[serde(skip)]
@@ -111,11 +117,13 @@ impl Document {
     }
 
     /// Once all is added. If others than its owner read it, private meetings lose their words.
-    pub fn finished(mut self, shared: bool) -> Self {
+    /// `owner` has that person's addresses.
+    pub fn finished(mut self, shared: bool, owner: &[String]) -> Self {
         let hides_series = |entry: &&Entry| entry.private && !entry.uid.is_empty() && !entry.is_exception();
         let series: HashSet<_> =
             self.entries.iter().filter(hides_series).map(|one| one.uid.clone()).collect();
         for entry in &mut self.entries {
+            entry.declined = std::mem::take(&mut entry.decliners).iter().any(|one| owner.contains(one));
             entry.private = shared && (entry.private || series.contains(&entry.uid));
             if entry.private {
                 entry.words = Words::default();
@@ -165,6 +173,7 @@ impl Entry {
             "SUMMARY" => self.words.title = short(),
             "LOCATION" => self.words.location = short(),
             "ORGANIZER" => self.words.organizer = one_line(&organizer(line), LONGEST_NAME),
+            "ATTENDEE" => self.decliners.extend(decliner(line)),
             "DESCRIPTION" => self.words.notes = clip(text_of(line).trim(), LONGEST_NOTES).into_owned(),
             // RFC 5545 has unknown classes count as private.
             "CLASS" => self.private |= !["", "PUBLIC"].contains(&short().to_ascii_uppercase().as_str()),
@@ -172,6 +181,15 @@ impl Entry {
             _ => {}
         }
     }
+}
+
+/// The address of an attendee who has declined. Apple gives it as a parameter.
+fn decliner(line: &str) -> Option<String> {
+    let line = line.to_lowercase().replace('"', "");
+    let parts = || line.split([';', ':']).map(str::trim);
+    let address = parts().next_back().filter(|last| last.contains('@'));
+    let address = address.or_else(|| parts().find_map(|part| part.strip_prefix("email=")))?;
+    parts().any(|part| part == "partstat=declined").then(|| address.to_owned())
 }
 
 fn bounded(uid: String) -> String {

@@ -40,7 +40,7 @@ impl Examiner<'_> {
         let Watched { origin, frame, .. } = Watched::new(settings, self.secrets, attention)?;
         let (text, _) =
             origin.fetch(&Validators::default(), now).await?.context("the server gives nothing")?;
-        let read = move || reading::read(text.document(frame.person.is_none())?, None, &frame, now);
+        let read = move || reading::read(text.document(&frame)?, None, &frame, now);
         tokio::task::spawn_blocking(read).await?
     }
 }

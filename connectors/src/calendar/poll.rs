@@ -106,9 +106,9 @@ impl Watched {
         let Some((text, validators)) = self.origin.fetch(&known, now).await? else {
             return Ok((state.clone(), None));
         };
-        let shared = self.frame.person.is_none();
+        let frame = self.frame.clone();
         let (document, digest) = spawn_blocking(move || {
-            let document = text.document(shared)?;
+            let document = text.document(&frame)?;
             let digest = digest(serde_json::to_string(&document)?);
             anyhow::Ok((document, digest))
         })

@@ -19,6 +19,8 @@ const MOST_SERIES_OF_ONE_UID: usize = 8;
 pub struct Series {
     /// By the start that the rule gave each. What the rule alone gives is left out beyond the span.
     pub meetings: BTreeMap<Option<Time>, Meeting>,
+    /// Those that are left out of `meetings` since the owner has declined them.
+    pub declined: BTreeSet<Option<Time>>,
     /// Differs when the series as a whole was edited, and not when only an exception was.
     pub pattern: String,
     pub origin: String,
@@ -43,7 +45,8 @@ impl Series {
         let recurs = !exceptions.is_empty() || repeating > 0 || heads.iter().any(differs);
         let onwards =
             exceptions.iter().filter(|(_, one)| one.onwards).map(|(slot, one)| (*slot, *one)).collect();
-        let mut maker = Maker { head, exceptions, onwards, recurs, blank, made: BTreeMap::new() };
+        let (made, declined) = (BTreeMap::new(), BTreeSet::new());
+        let mut maker = Maker { head, exceptions, onwards, recurs, blank, made, declined };
         let mut dropped = BTreeSet::new();
         for one in &heads {
             dropped.extend(maker.follow(one, span)?);
@@ -57,6 +60,7 @@ impl Series {
         Ok(Self {
             pattern: format!("{recurs} {pattern:?}"),
             meetings: maker.made,
+            declined: maker.declined,
             origin: head.entry.origin.clone(),
             notes: head.entry.words.notes.clone(),
         })
@@ -78,6 +82,7 @@ struct Maker<'a> {
     recurs: bool,
     blank: &'a Meeting,
     made: BTreeMap<Option<Time>, Meeting>,
+    declined: BTreeSet<Option<Time>>,
 }
 
 impl Maker<'_> {
@@ -136,6 +141,10 @@ impl Maker<'_> {
             (zone.instant(start), length.end(start, zone), None)
         };
         let slot = self.recurs.then_some(slot);
+        if entry.declined {
+            self.declined.insert(slot);
+            return;
+        }
         let name = |slot: Time| match self.head.start.all_day {
             true => civil(slot.0 / 1000).date().to_string(),
             false => Timestamp::from(slot).to_string(),

@@ -26,6 +26,9 @@ pub struct Settings {
     password_env: Option<String>,
     /// Whose own it is. Without one, it is the team's.
     person: Option<String>,
+    /// That person's, from `[[people]]`.
+    #[serde(skip)]
+    accounts: Vec<String>,
     timezone: Option<String>,
     #[serde(default = "five_minutes", with = "humantime_serde")]
     pub(super) interval: Duration,
@@ -59,6 +62,18 @@ pub fn check(calendars: &[Settings], people: &[Person]) -> Result<()> {
 }
 
 impl Settings {
+    pub fn learn_accounts(&mut self, people: &[Person]) {
+        let owner = people.iter().find(|one| Some(&one.name) == self.person.as_ref());
+        self.accounts = owner.map(|owner| owner.accounts.clone()).unwrap_or_default();
+    }
+
+    /// A team's calendar has no owner who could decline for everyone.
+    fn addresses(&self) -> Vec<String> {
+        let mails = self.accounts.iter().filter_map(|account| account.strip_prefix("mail:"));
+        let all = mails.chain(self.user.as_deref()).filter(|_| self.person.is_some());
+        all.map(str::to_lowercase).collect()
+    }
+
     fn check(&self, people: &[Person]) -> Result<()> {
         if let Some(person) = &self.person {
             ensure!(people.iter().any(|one| one.name == *person), "[[people]] lists nobody named {person:?}");
@@ -78,7 +93,7 @@ impl Settings {
             .map(|zone| zone.context("`timezone` must be an IANA name, such as \"Asia/Shanghai\""));
         let own = own.transpose()?;
         let home = Home { chosen: own.is_some(), zone: own.or(team).unwrap_or(TimeZone::UTC) };
-        Ok(Frame { name: self.name.clone(), person: self.person.clone(), home })
+        Ok(Frame { name: self.name.clone(), person: self.person.clone(), addresses: self.addresses(), home })
     }
 
     pub(super) fn origin(&self, secrets: Secrets<'_>) -> Result<Origin> {

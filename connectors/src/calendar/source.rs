@@ -9,6 +9,7 @@ use reqwest::header::{ACCEPT, DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
 
+use super::agenda::Frame;
 use super::caldav;
 use super::document::{Document, LARGEST, TooMany};
 use super::http::{Server, body, header, too_large};
@@ -57,8 +58,7 @@ impl Origin {
 }
 
 impl Text {
-    /// `shared`: others than its owner read it.
-    pub fn document(self, shared: bool) -> Result<Document> {
+    pub fn document(self, frame: &Frame) -> Result<Document> {
         let mut document = Document::default();
         match self {
             Self::Feed(bytes) => document.add(&bytes, "")?,
@@ -75,7 +75,7 @@ impl Text {
                 }
             }
         }
-        Ok(document.finished(shared))
+        Ok(document.finished(frame.person.is_none(), &frame.addresses))
     }
 }
 

@@ -36,9 +36,9 @@ fn feed(entries: &[&str]) -> String {
 
 fn reading(text: impl Into<Vec<u8>>, before: Option<&Reading>, now: Time) -> anyhow::Result<Reading> {
     let home = Home { zone: TimeZone::get("Asia/Shanghai").unwrap(), chosen: false };
-    let frame = Frame { name: "team".into(), person: None, home };
+    let frame = Frame { name: "team".into(), person: None, addresses: vec!["ana@x.test".into()], home };
     let before = before.map(|one| serde_json::from_value(serde_json::json!(one.document)).unwrap());
-    read(Text::Feed(text.into()).document(true)?, before.as_ref(), &frame, now)
+    read(Text::Feed(text.into()).document(&frame)?, before.as_ref(), &frame, now)
 }
 
 /// In UTC, with its minutes.
@@ -152,6 +152,25 @@ fn nothing_is_kept_of_a_private_meetings_words() {
     let Reading { document, meetings, .. } = reading(feed(&[head, exception]), None, now()).unwrap();
     assert_eq!(meetings.iter().map(|meeting| meeting.private).collect::<Vec<_>>(), [true, true]);
     assert!(!serde_json::json!((document, meetings)).to_string().contains("Layoffs"));
+}
+
+#[test]
+fn what_the_owner_has_declined_is_left_out_and_is_no_news() {
+    // `feed` would take an at sign for a zone.
+    let read = |entries: &[&str], before| reading(feed(entries).replace('%', "@"), before, now()).unwrap();
+    let shown = |one: &Reading| one.meetings.iter().map(when).collect::<Vec<_>>().join(", ");
+    let daily = "DTSTART:20270323T090000Z|RRULE:FREQ=DAILY;COUNT=2";
+    let second = "RECURRENCE-ID:20270324T090000Z|DTSTART:20270324T090000Z";
+    let google = "ATTENDEE;CUTYPE=INDIVIDUAL;PARTSTAT=DECLINED;CN=Ana;X-NUM-GUESTS=0:mailto:Ana%x.test";
+    let apple = "ATTENDEE;CN=\"Ana\";EMAIL=ana%x.test;PARTSTAT=DECLINED:/123/principal/";
+    let others = "ATTENDEE;PARTSTAT=DECLINED:mailto:dana%x.test|ATTENDEE;PARTSTAT=ACCEPTED:mailto:ana%x.test";
+
+    let before = read(&[&format!("{daily}|{others}")], None);
+    assert_eq!(shown(&before), "03-23 09:00+0, 03-24 09:00+0");
+    let once = read(&[daily, &format!("{second}|{google}")], Some(&before));
+    assert_eq!((shown(&once).as_str(), once.news.len()), ("03-23 09:00+0", 0));
+    let but_once = read(&[&format!("{daily}|{apple}"), &format!("{second}|{others}")], Some(&before));
+    assert_eq!((shown(&but_once).as_str(), but_once.news.len()), ("03-24 09:00+0", 0));
 }
 
 #[test]
