@@ -89,6 +89,7 @@ fn lengths_dates_and_floating_times() {
     assert_eq!(check(&["DTSTART@20270323T120000|DTEND:20270323T120000Z"]), "03-23 11:00+60");
     assert_eq!(check(&["DTSTART:20270323T120000|BEGIN:VALARM|DURATION:PT5M|END:VALARM"]), "03-23 04:00+0");
     assert_eq!(check(&["DTSTART;TZID=GMT+0530:20270323T120000"]), "03-23 06:30+0");
+    assert_eq!(check(&["DTSTART;TZID=\"tzone://Microsoft/Utc\":20270323T120000"]), "03-23 12:00+0");
     assert_eq!(check(&["DTSTART:20270323|DTEND:20270323"]), "03-23..03-23");
     assert_eq!(
         check(&["DTSTART;VALUE=DATE:20000323|DTEND;VALUE=DATE:20000325|RRULE:FREQ=YEARLY"]),

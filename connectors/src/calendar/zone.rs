@@ -174,7 +174,8 @@ fn essence(name: &str) -> impl Iterator<Item = char> {
 
 /// An IANA name, perhaps behind a vendor's prefix, or one of Windows's.
 fn by_name(name: &str) -> Option<TimeZone> {
-    let name = name.trim();
+    // Exchange writes UTC so, and does not always define it.
+    let name = if name.trim() == "tzone://Microsoft/Utc" { "UTC" } else { name.trim() };
     let known = || TimeZone::get(&name.parse::<Tz>().ok()?.name()?).ok();
     let mut tails = name.match_indices(['/', '_']).map(|(at, _)| &name[at + 1..]).take(8);
     let by_tail = || tails.find_map(|tail| TimeZone::get(tail).ok().filter(|_| tail.contains('/')));
