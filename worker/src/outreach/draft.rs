@@ -82,10 +82,12 @@ fn new_thread(Arguments { via, to, subject, .. }: &Arguments, repo: &str) -> Res
     }
 }
 
-/// What changes or carries text without showing: controls, marks of direction, and tags.
+/// What changes or carries text without showing: controls, marks of direction, spaces of no width, and tags.
+/// Joiners stay, since emoji and Persian need them.
 fn is_hidden(sign: char) -> bool {
     (sign.is_control() && !matches!(sign, '\n' | '\t'))
-        || matches!(sign, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')
+        || matches!(sign, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(sign, '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e01ef}')
 }
 
 #[cfg(test)]
@@ -121,7 +123,9 @@ mod tests {
             check(issue)
         };
         assert!(issue("to", json!(["acme/other"])).starts_with("an issue can only be opened in acme/shop"));
-        assert!(issue("text", json!("a\u{202e}b")).contains("control characters"));
+        for hidden in ["a\u{202e}b", "a\u{200b}b", "a\u{e0141}"] {
+            assert!(issue("text", json!(hidden)).contains("control characters"));
+        }
         assert!(issue("text", json!("a".repeat(LONGEST_TEXT + 1))).contains("8000 bytes"));
         assert_eq!(issue("thread", json!("sent-1")), "you started no thread \"sent-1\"");
     }
