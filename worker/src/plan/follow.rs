@@ -18,6 +18,12 @@ use crate::journal::{Finished, Step};
 use crate::tools::{Done, succeeded};
 use crate::workspace::refusal;
 
+/// A deadline that is seen later than this passed while nothing was being fetched.
+const LATE: Duration = Duration::from_secs(600);
+const EXPIRED: &str = "What it waited for did not come in time.";
+const MAY_BE_UNFETCHED: &str = "Tomte was not running at the deadline, so a reply may not have been fetched yet. \
+    Before you act on the silence, wait five more minutes.";
+
 /// What became of one look at a state.
 #[derive(PartialEq)]
 pub enum Followed {
@@ -122,7 +128,10 @@ impl Agent<'_> {
             // A reply that came in time counts, however late it is read.
             None if !tx.unread(&self.task.id).await?.is_empty() => return Ok(Followed::GoesOn),
             None if on.is_none() => Finished::new(Exit::Done, ""),
-            None => Finished::new(Exit::Expired, "What it waited for did not come in time."),
+            None if on == Some(&Awaited::Reply) && Time::now() > deadline + LATE => {
+                Finished::new(Exit::Expired, format!("{EXPIRED} {MAY_BE_UNFETCHED}"))
+            }
+            None => Finished::new(Exit::Expired, EXPIRED),
         };
         self.leave_and_go_on(tx, stay, finished).await
     }
