@@ -232,6 +232,9 @@ impl Config {
             );
         }
         connectors::calendar::check(&self.calendars, &self.people)?;
+        for calendar in &mut self.calendars {
+            calendar.learn_accounts(&self.people);
+        }
         let mut names = std::collections::HashSet::new();
         for repo in &mut self.repos {
             ensure!(names.insert(repo.name.to_lowercase()), "two repositories are named {}", repo.name);

@@ -24,6 +24,17 @@ pub fn ics(entries: &[&str]) -> String {
     format!("BEGIN:VCALENDAR|VERSION:2.0|PRODID:test|{entries}END:VCALENDAR|").replace('|', "\r\n")
 }
 
+#[tokio::test]
+async fn a_meeting_that_its_owner_has_declined_is_left_out_of_their_calendar_alone() {
+    let declined = format!("{}|ATTENDEE;PARTSTAT=DECLINED:mailto:ana@example.com", review(4));
+    let feed = Feed::start(&[declined.as_str()]).await;
+    let (_model, _repo, mut tomte) = crate::main_job::setting().await;
+    let ana = "[[people]]\nname = 'ana'\naccounts = ['mail:Ana@example.com']\n";
+    let calendars = feed.setting("team", "") + &feed.setting("own", "person = 'ana'");
+    tomte.set(&(calendars + ana)).set_clock(NOW).start().await;
+    assert_eq!(tomte.week().await, ["设计评审"]);
+}
+
 fn review(day: u8) -> String {
     format!("UID:review|SUMMARY:设计评审|LOCATION:Room 2|DTSTART:203103{day:02}T130000Z|DURATION:PT1H")
 }

@@ -82,6 +82,24 @@ async fn a_poll_of_ci_outlasts_an_outage_and_stops_when_its_credential_is_refuse
 }
 
 #[tokio::test]
+async fn ci_never_passes_while_a_kind_of_check_cannot_be_read() {
+    let (model, repo, mut tomte) = setting().await;
+    let github = GitHub::host(&mut tomte, &repo, true).await;
+    let green = (repo.git(&["rev-parse", "main"]), json!({"context": "build", "state": "success"}));
+    github.state().statuses.push(green);
+    let states = "name: ci, poll: {ci: main}, within: 1d, next: [done]";
+    model.then(Role::Worker, [plan(states), go("lost", "I cannot tell.")]);
+    github.state().forbidden = Some("/check-runs");
+    tomte.start().await;
+    let id = tomte.assign("Watch CI").await;
+
+    let told = model.asked(Role::Worker, 2).await;
+    assert!(told.contains("may not read Checks") && !told.contains("CI: passed"), "{told}");
+    tomte.task_in(&id, "ended").await;
+    assert_eq!(tomte.path(&id).await, "ci:failed lost:");
+}
+
+#[tokio::test]
 async fn strangers_end_a_poll_of_a_thread_five_times_and_then_only_members_do() {
     let (model, repo, mut tomte) = setting().await;
     let github = GitHub::host(&mut tomte, &repo, false).await;

@@ -71,8 +71,10 @@ impl Host {
     pub fn manifest(&self, repo: &str, redirect_url: &str) -> Value {
         // GitHub takes names of up to 34 characters.
         let owner: String = repo.chars().take_while(|c| *c != '/').take(28).collect();
-        let permissions: Map<_, _> =
+        let mut permissions: Map<_, _> =
             PERMISSIONS.iter().map(|(name, access)| (name.to_string(), json!(access))).collect();
+        // Only a poll of CI needs it, so an App without it is still sound.
+        permissions.insert("statuses".to_owned(), json!("read"));
         json!({
             "name": format!("tomte-{owner}"),
             "url": format!("{}{repo}", self.site),

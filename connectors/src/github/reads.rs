@@ -28,23 +28,29 @@ impl GitHub {
 
     pub async fn read_ci(&self, repo: &str, of: &str) -> Result<Ci, Failure> {
         let (audience, commit) = (self.readers_of(repo).await?, self.commit_of(repo, of).await?);
-        let mut paths = vec![format!("/commits/{commit}/status")];
+        let mut kinds = vec![("Commit statuses", format!("/commits/{commit}/status"))];
         // Gitea's Actions report through statuses.
         if !self.is_gitea() {
-            paths.extend([
-                format!("/actions/runs?head_sha={commit}"),
-                format!("/commits/{commit}/check-runs"),
+            kinds.extend([
+                ("Actions", format!("/actions/runs?head_sha={commit}")),
+                ("Checks", format!("/commits/{commit}/check-runs")),
             ]);
         }
-        let (mut checks, mut forbidden) = (Vec::new(), 0);
-        for path in &paths {
+        let (mut checks, mut forbidden) = (Vec::new(), Vec::new());
+        for (kind, path) in &kinds {
             match self.api.list(repo, path).await {
-                // No kind of credential has all three permissions by default.
-                Err(Error::Status(403, _)) if forbidden + 1 < paths.len() => forbidden += 1,
+                // A failure among the others is still worth knowing.
+                Err(Error::Status(403, _)) if forbidden.len() + 1 < kinds.len() => forbidden.push(*kind),
                 listed => checks.extend(listed.map_err(unread)?),
             }
         }
         let (state, failed) = sum_up(&checks);
+        if state == CiState::Passed && !forbidden.is_empty() {
+            return Err(Failure::Refused(format!(
+                "the credential may not read {}, so whether CI passed is unknown; the rest did",
+                forbidden.join(" or ")
+            )));
+        }
         Ok(Ci { state, failed, audience })
     }
 
@@ -115,18 +121,24 @@ fn number_of(digits: &str) -> Result<u64, Failure> {
 /// Over statuses, workflow runs and check runs. Runs come newest first, and only a workflow's newest counts.
 fn sum_up(checks: &[Value]) -> (CiState, Vec<String>) {
     let (mut failed, mut pending, mut passed, mut workflows) = (Vec::new(), false, false, HashSet::new());
+    let mut green_suites: HashSet<u64> = HashSet::new();
     for check in checks {
         if check["workflow_id"].as_u64().is_some_and(|id| !workflows.insert((id, check["event"].as_str()))) {
             continue;
         }
         // A job of Actions is a check run too, and counts through its workflow if that can be read.
-        if check["app"]["slug"] == "github-actions" && !workflows.is_empty() {
+        // A workflow that passed may still have reported a check that failed.
+        let in_green = check["check_suite"]["id"].as_u64().is_some_and(|id| green_suites.contains(&id));
+        if check["app"]["slug"] == "github-actions" && !workflows.is_empty() && !in_green {
             continue;
         }
         let word =
             |fields: &[&str]| fields.iter().find_map(|field| check[*field].as_str()).unwrap_or_default();
         match word(&["conclusion", "state", "status"]) {
-            "success" => passed = true,
+            "success" => {
+                passed = true;
+                green_suites.extend(check["check_suite_id"].as_u64());
+            }
             "neutral" | "skipped" | "warning" => {}
             "failure" | "error" | "timed_out" | "startup_failure" | "cancelled" => {
                 failed.push(one_line(word(&["name", "context"]), 100));
@@ -167,5 +179,8 @@ mod tests {
         );
         assert_eq!(check(&[&green, &cancelled]), "passed");
         assert_eq!(check(&[&broken, &waiting, &cancelled, &green]), "failed b,CI");
+        let suite = json!({"workflow_id": 1, "check_suite_id": 5, "conclusion": "success"});
+        let report = |suite: u64| json!({"name": "Tests", "app": {"slug": "github-actions"}, "check_suite": {"id": suite}, "conclusion": "failure"});
+        assert_eq!([check(&[&suite, &report(5)]), check(&[&suite, &report(4)])], ["failed Tests", "passed"]);
     }
 }

@@ -91,6 +91,8 @@ impl Host {
     fn route(&mut self, method: &str, path: &[&str], token: &str, query: &Parameters, sent: &Value) -> Reply {
         if self.down.is_some_and(|part| path.join("/").contains(part)) {
             return refusal(503);
+        } else if self.forbidden.is_some_and(|part| path.join("/").contains(part)) {
+            return refusal(403);
         } else if Timestamp::now() < self.limited_until {
             self.impatient += 1;
             return refusal(429);

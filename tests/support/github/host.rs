@@ -46,6 +46,8 @@ pub struct Host {
     pub no_drafts: bool,
     /// The token's account may not push.
     pub read_only: bool,
+    /// Paths with this in them need a permission that the credential lacks.
+    pub forbidden: Option<&'static str>,
     /// No token is good any more.
     pub revoked: bool,
     /// The latest of each context, with its commit.
