@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use policies::briefing::triage;
+use policies::briefing::triage::{self, Unread};
 use protocol::Time;
+use protocol::briefing::MailNote;
 
 use super::{Briefer, Reader};
 use crate::mail::Personal;
@@ -39,16 +40,25 @@ impl Briefer {
         let room = MOST_A_DAY.saturating_sub(notes.iter().filter(|note| note.sorted_at > now - DAY).count());
         let mut unsorted = unread.len();
         for batch in unread[..room.min(unsorted)].chunks(triage::AT_ONCE) {
-            let mut mail = Vec::new();
+            let (mut mail, mut notes) = (Vec::new(), Vec::new());
             for (key, uid) in batch {
-                mail.extend(opened.read(key, *uid).await?);
+                let Some(one) = opened.read(key, *uid).await? else { continue };
+                if self.is_own(&one).await? {
+                    notes.push(MailNote { key: one.key, sorted_at: now, ..MailNote::default() });
+                } else {
+                    mail.push(one);
+                }
             }
-            if mail.is_empty() {
+            if !mail.is_empty() {
+                let Ok(sorted) = triage::sort(&self.llm, policy, subscription.language, &mail, now).await
+                else {
+                    break;
+                };
+                notes.extend(sorted);
+            }
+            if notes.is_empty() {
                 continue;
             }
-            let Ok(notes) = triage::sort(&self.llm, policy, subscription.language, &mail, now).await else {
-                break;
-            };
             let mut tx = self.store.begin().await?;
             if tx.briefing(person).await?.is_none() {
                 break;
@@ -60,5 +70,14 @@ impl Briefer {
             unsorted -= notes.len();
         }
         Ok(unsorted)
+    }
+
+    /// A briefing or an interruption may land in the very mailbox that it tells of, and must not cause another.
+    async fn is_own(&self, mail: &Unread) -> Result<bool> {
+        let Some((id, _)) = mail.message_id.as_deref().and_then(|id| id.split_once('@')) else {
+            return Ok(false);
+        };
+        let sent = self.store.read().await?.notice(id).await?;
+        Ok(sent.is_some_and(|sent| sent.notice.task.is_none()))
     }
 }

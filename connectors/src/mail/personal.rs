@@ -69,6 +69,7 @@ impl Opened {
                 text: quotes::split(&letter.subject, &letter.body, !letter.ancestors.is_empty())
                     .new
                     .to_string(),
+                message_id: letter.message_id,
                 from: letter.author,
                 subject: letter.subject,
                 automatic: letter.automatic,

@@ -18,6 +18,7 @@ const LONGEST_GIST: usize = 140;
 pub struct Unread {
     pub key: String,
     pub arrived: Time,
+    pub message_id: Option<String>,
     pub from: String,
     pub subject: String,
     pub text: String,
