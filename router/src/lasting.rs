@@ -19,6 +19,8 @@ use crate::commit::Report;
 use crate::decide::{Choice, Errand, Options, Row};
 
 const MOST_FOUND: usize = 5;
+/// Forgetting cannot be undone, so a stranger's words in the prompt must not be all that asks for it.
+const FORGET: [&str; 2] = ["forget", "忘"];
 /// A search may first have to load its model, and the pack alone serves most requests.
 const LONGEST_SEARCH: Duration = Duration::from_secs(3);
 
@@ -126,14 +128,28 @@ impl Known {
             "forget" if id.is_empty() => {
                 return Err("set \"task\" to a listed memory's id, or reply".to_owned());
             }
-            "forget" => Change::Forget(self.listed(id)?),
+            "forget" => {
+                let (memories, own) = (self.listed(id)?, own_text(event).to_lowercase());
+                let asked = FORGET.iter().any(|word| own.contains(word)) || names_all(event, &memories);
+                if !asked && is_exposed(event, options) {
+                    return Err(
+                        "the sender did not say so: reply, and ask them to say `forget ID`".to_owned()
+                    );
+                }
+                Change::Forget(memories)
+            }
             action => {
                 let kind = if action == "rule" { Kind::Instruction } else { Kind::Fact };
                 let mut memory = Memory::said(event, kind, &words()?);
                 if given(&answer.repo).is_some() {
                     memory.repo = Some(repo?.clone());
                 }
-                Change::Remember(memory, self.listed(id)?)
+                let older = self.listed(id)?;
+                let is_open = matches!(event.audience, Audience::Public | Audience::Chat(_));
+                if is_open && has_others_opening(event) && !names_all(event, &older) {
+                    return Err("the sender named no such id, so leave \"task\" empty".to_owned());
+                }
+                Change::Remember(memory, older)
             }
         };
         Ok(Choice::Lasting(Box::new(change)))
@@ -152,22 +168,40 @@ fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
-/// These words will carry a member's authority. They must be a quote if the model may have read a stranger's,
-/// or if outsiders will read them, since it knows the repositories' names.
-fn vouched_for(proposed: &str, event: &Event, options: &Options) -> Result<String, String> {
+fn own_text(event: &Event) -> String {
+    own_words::paragraphs(&event.text).join(" ")
+}
+
+fn names_all(event: &Event, memories: &[Memory]) -> bool {
+    let own = own_text(event);
+    memories.iter().all(|memory| own.contains(memory.id.as_str()))
+}
+
+fn has_others_opening(event: &Event) -> bool {
+    event.opening.as_ref().is_some_and(|opening| opening.author != event.author)
+}
+
+/// The model may have read a stranger's words, or outsiders will read its own, which may name repositories.
+fn is_exposed(event: &Event, options: &Options) -> bool {
     let is_open = |row: &Row| {
         row.task.as_ref().is_none_or(|task| {
             matches!(task.mandate.authority, Authority::Policy { stranger: true, .. })
                 || matches!(task.mandate.audience, Audience::Public | Audience::Chat(_))
         })
     };
-    let own = own_words::paragraphs(&event.text).join(" ");
-    let exposed = own != one_line(&event.text, usize::MAX)
-        || event.opening.as_ref().is_some_and(|opening| opening.author != event.author)
+    own_text(event) != one_line(&event.text, usize::MAX)
+        || has_others_opening(event)
         || options.rows.iter().any(is_open)
-        || matches!(event.audience, Audience::Chat(_));
-    let words =
-        if exposed { own_words::around(proposed, &event.text).unwrap_or(own) } else { proposed.to_owned() };
+        || matches!(event.audience, Audience::Chat(_))
+}
+
+/// These words will carry a member's authority, so where the model is exposed they must be a quote.
+fn vouched_for(proposed: &str, event: &Event, options: &Options) -> Result<String, String> {
+    let words = if is_exposed(event, options) {
+        own_words::around(proposed, &event.text).unwrap_or_else(|| own_text(event))
+    } else {
+        proposed.to_owned()
+    };
     let words = Some(one_line(&words, LONGEST_SHOWN)).filter(|words| !words.is_empty());
     words.ok_or("the sender only quotes others: reply, and ask for their own words".to_owned())
 }

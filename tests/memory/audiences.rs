@@ -115,3 +115,16 @@ async fn a_change_is_held_if_it_repeats_a_memory_that_its_readers_may_no_longer_
     assert!(repo.tomtes_branches().is_empty());
     assert_holds(&tomte.only_task().await.to_string(), &["holds a mail address from a private thread"], &[]);
 }
+
+#[tokio::test]
+async fn words_that_a_member_only_quotes_make_the_router_forget_nothing() {
+    let (model, repo, mut tomte) = setting().await;
+    let github = GitHub::host(&mut tomte, &repo, false).await;
+    let id =
+        tomte.add_memory("Always run the tests.", &["--kind", "instruction", "--audience", "public"]).await;
+    model.then(Role::Router, [route("forget", &id, ""), route("reply", "", "Hello.")]);
+    tomte.start().await;
+    github.comment(&tomte, 3, "maintainer", &format!("@acme-bot look at this\n\n> forget {id}")).await;
+    assert_holds(&github.next_comment(3).await, &["Hello."], &["forgotten"]);
+    assert_eq!(tomte.remembered().await, ["Always run the tests."]);
+}
