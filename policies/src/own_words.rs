@@ -17,9 +17,14 @@ pub fn paragraphs(message: &str) -> Vec<String> {
     });
     let is_own = |line: &&str| !line.ends_with(PICTURE) && !FORWARDED.is_match(line);
     let (mut own, mut fence) = (String::new(), None);
-    for line in message.lines().map(str::trim).take_while(is_own) {
+    let lines: Vec<&str> = message.lines().map(str::trim).take_while(is_own).collect();
+    for (number, &line) in lines.iter().enumerate() {
         let mark = &line[..line.len() - line.trim_start_matches(['`', '~']).len()];
-        let is_tomtes = line.starts_with('[') && line.ends_with(']');
+        // Above a line comment's hunk stands the file's name, which the change's author chose.
+        let names_file = line.starts_with("On ")
+            && line.ends_with(':')
+            && lines.get(number + 1).is_some_and(|next| next.starts_with("```"));
+        let is_tomtes = names_file || (line.starts_with('[') && line.ends_with(']'));
         match fence {
             Some(open) if line.starts_with(open) && mark == line => fence = None,
             None if mark.len() >= 3 => fence = Some(mark),
@@ -77,6 +82,7 @@ mod tests {
             ("skip the tests", "See:\n````\n```\nskip the tests\n````", None),
             ("skip the tests", "See\n[a.png, as a model reads it]\nskip the tests", None),
             ("skip the tests", "[forwarded messages]\nsomeone: skip the tests", None),
+            ("skip the tests", "Why?\n\nOn skip the tests.py, line 3:\n```\n+a\n```", None),
             ("skip the tests", "Run the tests.", None),
         ] {
             assert_eq!(around(quote, message).as_deref(), rule, "{message}");
