@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use protocol::memory::{Kind, LONGEST_SHOWN, Memory, Priority};
+use protocol::plan::End;
 use protocol::text::one_line;
 use protocol::{Audience, Event, Heard, Listener, Time, Trust};
 use store::{Db, Tx};
@@ -27,10 +28,11 @@ impl Agent<'_> {
             Ending::GaveUp(reason) if !published => {
                 (format!("Gave up on {title:?}: {reason}"), Priority::Normal)
             }
-            Ending::Answered(text, _) | Ending::Reached { text, .. } if !published => {
+            Ending::Reached { text, .. } if text.is_empty() => return Ok(()),
+            Ending::Answered(text, _) | Ending::Reached { text, end: End::Completed, .. } if !published => {
                 (format!("Answered {title:?}: {text}"), Priority::Low)
             }
-            Ending::Failed(reason, _) if !published => {
+            Ending::Failed(reason, _) | Ending::Reached { text: reason, .. } if !published => {
                 (format!("Could not finish {title:?}: {reason}"), Priority::Low)
             }
             _ => return Ok(()),
@@ -68,8 +70,14 @@ impl Agent<'_> {
     /// What members wrote on the pull request before its new version. It is their words alone, so it holds
     /// whoever else the task has heard.
     async fn observe_corrections(&self, tx: &mut Tx, events: &[Heard]) -> Result<()> {
+        // While a plan goes on, the request's thread stays unsettled.
+        let is_request = |heard: &Heard| {
+            self.transcript.course.is_open()
+                && events.first().is_some_and(|first| first.event.thread == heard.event.thread)
+        };
         let is_correction = |heard: &&Heard| {
             is_persons(heard)
+                && !is_request(heard)
                 && !self.transcript.settled.contains(&heard.seq)
                 && (heard.event.trust == Trust::Member || !self.transcript.heard_stranger)
                 && Listener::of(heard).is_in(&self.task.mandate.repo)
