@@ -170,7 +170,7 @@ impl Agent<'_> {
     }
 }
 
-/// The task has read it, and a person wrote it.
-fn is_persons(heard: &Heard) -> bool {
-    heard.fate.was_read() && !heard.event.bot && heard.event.signal.is_none()
+/// The task has read it, and a person wrote it. A schedule's run only bears its owner's name.
+fn is_persons(Heard { event, fate, .. }: &Heard) -> bool {
+    fate.was_read() && !event.bot && event.signal.is_none() && !event.id.starts_with("schedule-")
 }

@@ -1,6 +1,7 @@
 //! What a task leaves behind by itself, from words that have been paid for already.
 
 use anyhow::Result;
+use policies::schedule::runs::is_occurrence;
 use protocol::memory::{Kind, LONGEST_SHOWN, Memory, Priority};
 use protocol::plan::End;
 use protocol::text::one_line;
@@ -38,6 +39,12 @@ impl Agent<'_> {
             _ => return Ok(()),
         };
         let events = tx.events_of(&self.task.id).await?;
+        // So a policy's schedule says that there was nothing to do. Every hour, that would fill the pack.
+        if matches!(ending, Ending::GaveUp(_))
+            && events.first().is_some_and(|first| is_occurrence(&first.event))
+        {
+            return Ok(());
+        }
         if published {
             self.observe_corrections(tx, &events).await?;
         }
