@@ -127,3 +127,11 @@ async fn bad_input_names_its_cause_and_changes_nothing() {
     }
     assert_eq!(tomte.remembered().await, ["first", "second"]);
 }
+
+#[tokio::test]
+async fn an_id_that_comes_twice_in_a_file_is_counted_as_known() {
+    let tomte = alone();
+    let counts = tomte.import_memories(&[message("m", "ops", "first"), message("m", "ops", "second")]).await;
+    assert_eq!(counts, json!({"imported": 1, "known": 1, "embedded": false}));
+    assert_eq!(tomte.remembered().await, ["first"]);
+}

@@ -1,6 +1,6 @@
 //! Memories as a file: event lines, or the lines of an export.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -40,14 +40,14 @@ pub struct Line {
     replaced_by: Option<String>,
 }
 
-/// All of it or nothing. As in the event API, an id that comes again is the same message.
+/// All of it or nothing.
 /// `parse` is [`parse`], or a wrapper that has more to say about a bad line.
 pub fn read(
     mut input: impl BufRead,
     parse: impl Fn(&[u8]) -> Result<Line>,
     now: Time,
 ) -> Result<Vec<Memory>> {
-    let (mut memories, mut keys, mut repeats) = (Vec::new(), HashSet::new(), HashMap::new());
+    let (mut memories, mut repeats) = (Vec::new(), HashMap::new());
     for number in 1.. {
         let mut bytes = Vec::new();
         if input.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut bytes)? == 0 {
@@ -61,8 +61,7 @@ pub fn read(
         let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).trim_ascii_end();
         if !bytes.is_empty() {
             let memory = parse(bytes).and_then(|line| line.into_memory(&mut repeats, now));
-            let memory = memory.with_context(|| format!("line {number}"))?;
-            memories.extend(keys.insert(memory.key()).then_some(memory));
+            memories.push(memory.with_context(|| format!("line {number}"))?);
         }
     }
     Ok(memories)

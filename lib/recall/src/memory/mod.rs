@@ -5,6 +5,7 @@ mod embedding;
 pub mod lines;
 mod reflection;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,12 +73,14 @@ impl Memories {
             .collect())
     }
 
-    /// Says how many were new. It takes the write lock for a moment at a time.
+    /// Says how many were new. As in the event API, an id that comes again is the same message.
+    /// It takes the write lock for a moment at a time.
     pub async fn import(&self, memories: &[Memory]) -> Result<u64> {
-        let mut new = 0;
+        let (mut new, mut keys) = (0, HashSet::new());
         for part in memories.chunks(ROWS_AT_ONCE) {
+            let part: Vec<Memory> = part.iter().filter(|memory| keys.insert(memory.key())).cloned().collect();
             let mut tx = self.store.begin().await?;
-            new += tx.import_memories(part).await?;
+            new += tx.import_memories(&part).await?;
             tx.commit().await?;
         }
         Ok(new)
