@@ -67,7 +67,7 @@ enum Command {
 #[derive(clap::Args)]
 struct Fields {
     /// fact, or instruction: one that tasks obey [a new one: fact]
-    #[arg(long)]
+    #[arg(long, value_parser = parse_kind)]
     kind: Option<Kind>,
     /// Who may be reminded of it: public, team, chat:NAME or person:NAME [a new one: team]
     #[arg(long)]
@@ -76,8 +76,16 @@ struct Fields {
     #[arg(long)]
     repo: Option<String>,
     /// low, normal or high
-    #[arg(long)]
+    #[arg(long, value_parser = parse_priority)]
     priority: Option<Priority>,
+}
+
+fn parse_kind(name: &str) -> Result<Kind, String> {
+    name.parse().map_err(|_| "write fact or instruction".to_owned())
+}
+
+fn parse_priority(name: &str) -> Result<Priority, String> {
+    name.parse().map_err(|_| "write low, normal or high".to_owned())
 }
 
 impl Fields {

@@ -120,6 +120,7 @@ async fn bad_input_names_its_cause_and_changes_nothing() {
         (&["add", "x", "--audience", "all"], "is no audience"),
         (&["add", "x", "--repo", "acme/other"], "the repository must be"),
         (&["add", "x", "--kind", "message"], "only an import"),
+        (&["add", "x", "--kind", "rule"], "write fact or instruction"),
         (&["forget", "nothing"], "nothing: there is no such memory"),
         (&["forget", "same"], "several threads have this id"),
     ] {

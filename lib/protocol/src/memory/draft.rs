@@ -35,6 +35,8 @@ impl Draft {
         if memory.replaced_by.is_some() {
             return Err("a newer memory has taken its place; edit that one, or forget this one".to_owned());
         }
+        // An import keeps a text of any length, whose audience must still be open to change.
+        let is_as_imported = memory.kind == Kind::Message && self.text.is_none();
         if let Some(kind) = self.kind.filter(|kind| *kind != memory.kind) {
             if [kind, memory.kind].contains(&Kind::Message) {
                 return Err("only an import makes a message, and a message stays one".to_owned());
@@ -55,6 +57,7 @@ impl Draft {
         // Nobody could obey the part of an instruction that a prompt leaves out.
         let most = if memory.kind == Kind::Instruction { LONGEST_SHOWN } else { LONGEST_WRITTEN };
         match memory.text.chars().count() {
+            _ if is_as_imported => Ok(memory),
             0 => Err("the text is empty".to_owned()),
             length if length > most => Err(format!("the text has {length} characters, and may have {most}")),
             _ => Ok(memory),
