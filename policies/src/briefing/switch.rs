@@ -3,6 +3,7 @@
 use protocol::Time;
 use protocol::text::Language;
 
+use crate::phrases::pick;
 use crate::schedule::Zone;
 
 #[derive(Debug, PartialEq)]
@@ -86,7 +87,7 @@ impl Switched {
                 "请给出 24 小时制的时间和你的时区，例如 `开启简报 7:30 Asia/Shanghai`。",
             ),
         };
-        let text = if language == Language::Chinese { chinese } else { english };
+        let text = pick(language, english, chinese);
         match self {
             Self::On(first, zone) => text.replace(
                 "{}",

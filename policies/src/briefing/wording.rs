@@ -9,6 +9,8 @@ use protocol::meeting::{Change, Kind, Meeting};
 use protocol::text::{Language, one_line};
 use protocol::{Outcome, Task, Time};
 
+use crate::phrases::pick;
+
 const MOST_LINES: usize = 12;
 const LONGEST_LINE: usize = 220;
 
@@ -29,7 +31,7 @@ pub struct Morning {
 impl Morning {
     /// Nothing, if there is nothing to say. A source that cannot be read is named, lest silence pass for a free day.
     pub fn text(&self, language: Language, zone: &TimeZone) -> Option<String> {
-        let say = |english, chinese| say(language, english, chinese);
+        let say = |english: &'static str, chinese: &'static str| pick(language, english, chinese);
         let mut seen = HashSet::new();
         let meetings = self.meetings.iter().filter(|one| seen.insert((&one.uid, one.start.0)));
         let task = |what: &str, task: &Task| format!("{what}{} ({})", inert(&task.title), task.id);
@@ -58,26 +60,26 @@ impl Morning {
 }
 
 pub fn subject(language: Language, now: Time, zone: &TimeZone) -> String {
-    format!("{} {}", say(language, "Your briefing,", "简报"), clock(now, zone, "%Y-%m-%d"))
+    format!("{} {}", pick(language, "Your briefing,", "简报"), clock(now, zone, "%Y-%m-%d"))
 }
 
 /// Only for someone who asked just now.
 pub fn nothing(language: Language) -> &'static str {
-    say(language, "Nothing new.", "没有新内容。")
+    pick(language, "Nothing new.", "没有新内容。")
 }
 
 /// Its subject and its text.
 pub fn interruption(lines: &[String], language: Language) -> (&'static str, String) {
     let lines: Vec<_> = lines.iter().map(|line| inert(line)).collect();
-    let heading = say(language, "This may not wait", "这可能等不了");
+    let heading = pick(language, "This may not wait", "这可能等不了");
     (heading, section(heading, &lines, language))
 }
 
 pub fn meeting_news(change: &Change, language: Language, zone: &TimeZone) -> String {
     let what = match change.kind {
-        Kind::New => say(language, "New meeting: ", "新会议："),
-        Kind::Moved => say(language, "Moved to ", "会议改到 "),
-        Kind::Cancelled => say(language, "Cancelled: ", "会议取消："),
+        Kind::New => pick(language, "New meeting: ", "新会议："),
+        Kind::Moved => pick(language, "Moved to ", "会议改到 "),
+        Kind::Cancelled => pick(language, "Cancelled: ", "会议取消："),
     };
     format!(
         "{what}{} {}",
@@ -89,27 +91,27 @@ pub fn meeting_news(change: &Change, language: Language, zone: &TimeZone) -> Str
 fn section(heading: &str, lines: &[String], language: Language) -> String {
     let more = lines.len().saturating_sub(MOST_LINES);
     let rest =
-        (more > 0).then(|| say(language, "And {} more.", "另有 {} 条。").replace("{}", &more.to_string()));
+        (more > 0).then(|| pick(language, "And {} more.", "另有 {} 条。").replace("{}", &more.to_string()));
     let lines = lines.iter().take(MOST_LINES).cloned().chain(rest);
     lines.fold(heading.to_owned(), |text, line| format!("{text}\n- {line}"))
 }
 
 fn meeting(meeting: &Meeting, language: Language, zone: &TimeZone) -> String {
     let time = match meeting.days {
-        Some(_) => say(language, "All day:", "全天：").to_owned(),
+        Some(_) => pick(language, "All day:", "全天：").to_owned(),
         None => format!("{}–{}", clock(meeting.start, zone, "%H:%M"), clock(meeting.end, zone, "%H:%M")),
     };
-    let title = if meeting.title.is_empty() { say(language, "Busy", "忙碌") } else { &meeting.title };
+    let title = if meeting.title.is_empty() { pick(language, "Busy", "忙碌") } else { &meeting.title };
     let place = if meeting.location.is_empty() { String::new() } else { format!(" ({})", meeting.location) };
     inert(&format!("{time} {title}{place}"))
 }
 
 fn result(task: &Task, language: Language) -> String {
     let what = match task.outcome {
-        Some(Outcome::Proved) => say(language, "Proved: ", "已验证："),
-        Some(Outcome::Merged) => say(language, "Merged: ", "已合并："),
-        Some(Outcome::Drafted) => say(language, "Unproved draft: ", "未验证草稿："),
-        _ => say(language, "Reproduced, not fixed: ", "已复现，未修复："),
+        Some(Outcome::Proved) => pick(language, "Proved: ", "已验证："),
+        Some(Outcome::Merged) => pick(language, "Merged: ", "已合并："),
+        Some(Outcome::Drafted) => pick(language, "Unproved draft: ", "未验证草稿："),
+        _ => pick(language, "Reproduced, not fixed: ", "已复现，未修复："),
     };
     format!(
         "{what}{} {}",
@@ -125,10 +127,6 @@ fn inert(outside: &str) -> String {
 
 fn clock(time: Time, zone: &TimeZone, form: &str) -> String {
     zone.to_datetime(Timestamp::from(time)).strftime(form).to_string()
-}
-
-fn say(language: Language, english: &'static str, chinese: &'static str) -> &'static str {
-    if language == Language::Chinese { chinese } else { english }
 }
 
 #[cfg(test)]
