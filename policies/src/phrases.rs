@@ -129,7 +129,15 @@ pub fn remembered(language: Language, new: &Memory, older: &[Memory]) -> String 
         (true, id) => pick(language, format!(", in place of {id}"), format!("，取代 {id}")),
         (false, id) => pick(language, format!(", though {id} still stands"), format!("，但 {id} 仍然有效")),
     });
-    let (others, Memory { id, text, .. }) = (others.collect::<String>(), new);
+    let is_private = new.kind == memory::Kind::Instruction && !new.may_reach(&protocol::Audience::Team);
+    let reach = is_private.then(|| {
+        pick(
+            language,
+            ", for this chat alone and for no task".to_owned(),
+            "，仅限本对话，任务不会得知".to_owned(),
+        )
+    });
+    let (others, Memory { id, text, .. }) = (others.chain(reach).collect::<String>(), new);
     pick(language, format!("{english} {id}{others}: {text}"), format!("{chinese} {id}{others}：{text}"))
 }
 

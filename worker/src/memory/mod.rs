@@ -172,5 +172,9 @@ impl Agent<'_> {
 
 /// The task has read it, and a person wrote it. A schedule's run only bears its owner's name.
 fn is_persons(Heard { event, fate, .. }: &Heard) -> bool {
-    fate.was_read() && !event.bot && event.signal.is_none() && !event.id.starts_with("schedule-")
+    fate.was_read()
+        && !event.bot
+        && !event.silent
+        && event.signal.is_none()
+        && !event.id.starts_with("schedule-")
 }

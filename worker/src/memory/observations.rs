@@ -116,7 +116,9 @@ impl Agent<'_> {
         Ok(self.left(Memory {
             source: origin.map(|event| event.source).unwrap_or_default(),
             thread: origin.map(|event| event.thread.clone()).unwrap_or_default(),
-            stranger: self.may_have_read_a_stranger(db, &events).await?,
+            // A reply to Tomte's own message was written in private, and only lent to whoever asked.
+            stranger: events.iter().any(|heard| heard.event.silent)
+                || self.may_have_read_a_stranger(db, &events).await?,
             events: events.iter().map(|heard| heard.event.key()).collect(),
             ..Memory::new(&occasion, Kind::Observation, &text, &audiences, Time::now())
         }))
