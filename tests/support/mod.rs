@@ -1,14 +1,18 @@
 mod clock;
+pub mod cluster;
 pub mod feishu;
 pub mod github;
+pub mod link;
 pub mod mail;
 pub mod model;
+pub mod nats;
 pub mod postgres;
 pub mod repo;
 pub mod tomte;
 
 use std::path::Path;
 use std::process::{Child, Command, Output};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -76,6 +80,16 @@ pub fn stdout(output: Output) -> String {
 
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A free port below those that the kernel hands out, so that it stays free while its server is down.
+pub fn steady_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let start = std::process::id().wrapping_mul(211) % 12_000;
+    let next = || 20_000 + ((start + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16;
+    std::iter::repeat_with(next)
+        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
 }
 
 pub fn http() -> reqwest::Client {

@@ -26,6 +26,8 @@ pub struct Tomte {
     pub url: String,
     pub config: toml::Table,
     pub env: Vec<(String, String)>,
+    /// What follows `tomte run`.
+    pub args: Vec<String>,
     process: Option<Process>,
     http: reqwest::Client,
     scratch: TempDir,
@@ -52,6 +54,7 @@ impl Tomte {
             url: String::new(),
             config: toml::Table::new(),
             env,
+            args: Vec::new(),
             process: None,
             http: http(),
             scratch,
@@ -112,17 +115,36 @@ impl Tomte {
     }
 
     pub async fn start(&mut self) {
-        let address = self.dir.join(".tomte/address");
-        std::fs::remove_file(&address).ok();
-        let log = File::options().create(true).append(true).open(self.scratch.path().join("log")).unwrap();
-        let mut process =
-            Process(self.command().arg("run").stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
-        let address = eventually("Tomte to listen", async || {
-            assert_eq!(process.0.try_wait().unwrap(), None, "Tomte ended at start");
-            std::fs::read_to_string(&address).ok().filter(|address| !address.is_empty())
+        self.spawn();
+        let url = eventually("Tomte to listen", async || {
+            assert_eq!(self.ended(), None, "Tomte ended at start");
+            self.address()
         });
-        self.url = format!("http://{}", address.await);
-        self.process = Some(process);
+        self.url = url.await;
+    }
+
+    /// Starts it, and does not wait until it listens.
+    pub fn spawn(&mut self) {
+        std::fs::remove_file(self.dir.join(".tomte/address")).ok();
+        let log = File::options().create(true).append(true).open(self.scratch.path().join("log")).unwrap();
+        let mut command = self.command();
+        command.arg("run").args(&self.args).stdout(log.try_clone().unwrap()).stderr(log);
+        self.process = Some(Process(command.spawn().unwrap()));
+    }
+
+    fn address(&self) -> Option<String> {
+        let address = std::fs::read_to_string(self.dir.join(".tomte/address")).ok()?;
+        (!address.is_empty()).then(|| format!("http://{address}"))
+    }
+
+    /// How it ended, or `None` while it runs.
+    pub fn ended(&mut self) -> Option<ExitStatus> {
+        self.process.as_mut().unwrap().0.try_wait().unwrap()
+    }
+
+    /// Sends a signal, and does not wait for what comes of it.
+    pub fn send(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.as_ref().unwrap().0), signal).unwrap();
     }
 
     pub async fn signal(&mut self, signal: Signal) -> ExitStatus {
