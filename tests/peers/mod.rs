@@ -1,6 +1,7 @@
 //! Against real servers and tools. `make test-peers` installs them and runs these; `make test` leaves them out.
 
 mod browser;
+mod campaign;
 mod gitea;
 mod lark_sdk;
 mod llama;

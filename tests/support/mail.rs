@@ -83,6 +83,11 @@ impl Mail {
         self.0.lock().unwrap().logins.clone()
     }
 
+    /// Every mail that has not been read yet.
+    pub fn read_all(&self) -> Vec<Reply> {
+        self.0.lock().unwrap().unread.drain(..).collect()
+    }
+
     pub async fn next_reply(&self) -> Reply {
         eventually("a mail from Tomte", async || self.0.lock().unwrap().unread.pop_front()).await
     }

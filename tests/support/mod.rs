@@ -1,5 +1,6 @@
 mod clock;
 pub mod cluster;
+pub mod disk;
 pub mod feishu;
 pub mod github;
 pub mod link;
@@ -9,7 +10,9 @@ pub mod nats;
 pub mod postgres;
 pub mod repo;
 pub mod tomte;
+pub mod weather;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, Output};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -102,7 +105,9 @@ pub fn http() -> reqwest::Client {
 pub async fn serve(routes: axum::Router) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(async { axum::serve(listener, routes).await });
+    tokio::spawn(async {
+        axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
+    });
     url
 }
 

@@ -125,10 +125,17 @@ impl Tomte {
 
     /// Starts it, and does not wait until it listens.
     pub fn spawn(&mut self) {
+        self.spawn_by(|command| command);
+    }
+
+    /// `wrap` may put a launcher before the command.
+    pub fn spawn_by(&mut self, wrap: impl FnOnce(Command) -> Command) {
         std::fs::remove_file(self.dir.join(".tomte/address")).ok();
         let log = File::options().create(true).append(true).open(self.scratch.path().join("log")).unwrap();
         let mut command = self.command();
-        command.arg("run").args(&self.args).stdout(log.try_clone().unwrap()).stderr(log);
+        command.arg("run").args(&self.args);
+        let mut command = wrap(command);
+        command.stdout(log.try_clone().unwrap()).stderr(log);
         self.process = Some(Process(command.spawn().unwrap()));
     }
 

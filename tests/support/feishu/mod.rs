@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::tomte::Tomte;
+use super::weather::Weather;
 use super::{eventually, serve};
 
 pub const APP_ID: &str = "cli_0123456789abcdef";
@@ -53,6 +54,7 @@ pub struct Tenant {
     pub mute: bool,
     /// How many connections have been opened.
     pub connections: usize,
+    weather: Weather,
     url: String,
     down: bool,
     /// Milliseconds that its clock is ahead.
@@ -153,7 +155,8 @@ impl Feishu {
 
     pub async fn alone() -> Self {
         let tenant = Shared::default();
-        let url = serve(rest::routes(tenant.clone())).await;
+        let weather = tenant.lock().unwrap().weather.clone();
+        let url = serve(weather.over(rest::routes(tenant.clone()))).await;
         tenant.lock().unwrap().url = url;
         Self(tenant)
     }
@@ -176,6 +179,10 @@ impl Feishu {
 
     pub fn url(&self) -> String {
         self.tenant().url.clone()
+    }
+
+    pub fn weather(&self) -> Weather {
+        self.tenant().weather.clone()
     }
 
     pub fn tenant(&self) -> MutexGuard<'_, Tenant> {
@@ -243,7 +250,8 @@ impl Feishu {
         let id = protocol::random_hex(8);
         let socket = eventually("a connection to Feishu", async || self.tenant().socket.clone()).await;
         for frame in wire::data_frames(&id, payload, parts).into_iter().rev() {
-            socket.send(frame).unwrap();
+            // If the connection has just ended, no acknowledgement comes.
+            socket.send(frame).ok();
         }
         drop(socket);
         eventually("an acknowledgement", async || self.tenant().acknowledgements.remove(&id)).await
@@ -257,6 +265,14 @@ impl Feishu {
         let reply = reply.await;
         self.tenant().read += 1;
         reply
+    }
+
+    /// Every message that has not been read yet.
+    pub fn read_all(&self) -> Vec<Reply> {
+        let mut tenant = self.tenant();
+        let unread = tenant.sent[tenant.read..].to_vec();
+        tenant.read += unread.len();
+        unread
     }
 
     /// While it is down, it has no connections and answers 503.

@@ -14,9 +14,6 @@ use serde_json::{Value, json};
 use super::host::{Host, Mishap, user};
 use super::{Shared, TOKEN};
 
-/// Small, so that most tests turn pages.
-const PAGE: usize = 5;
-
 type Parameters = HashMap<String, String>;
 
 struct Reply {
@@ -125,7 +122,7 @@ impl Host {
         let on_it = |all: &[(u64, Value)]| {
             all.iter().filter(|(on, _)| *on == number).map(|(_, one)| one.clone()).collect()
         };
-        let page = |items| page(items, query);
+        let page = |items| page(items, query, self.page_size);
         let counted = |name: &str, items: Vec<Value>| {
             let (count, page) = (items.len(), page(items));
             Reply { body: json!({"total_count": count, name: page.body}), ..page }
@@ -258,7 +255,7 @@ impl Host {
     }
 }
 
-fn page(mut items: Vec<Value>, query: &Parameters) -> Reply {
+fn page(mut items: Vec<Value>, query: &Parameters, size: usize) -> Reply {
     if let Some(since) = query.get("since") {
         items.retain(|item| item["updated_at"].as_str() >= Some(since));
     }
@@ -270,9 +267,9 @@ fn page(mut items: Vec<Value>, query: &Parameters) -> Reply {
         items.reverse();
     }
     let page: usize = query.get("page").map_or(1, |page| page.parse().unwrap());
-    let next = (items.len() > page * PAGE).then(|| ("link", format!("<?page={}>; rel=\"next\"", page + 1)));
+    let next = (items.len() > page * size).then(|| ("link", format!("<?page={}>; rel=\"next\"", page + 1)));
     Reply {
         headers: next.into_iter().collect(),
-        ..reply(200, items.into_iter().skip((page - 1) * PAGE).take(PAGE).collect())
+        ..reply(200, items.into_iter().skip((page - 1) * size).take(size).collect())
     }
 }

@@ -79,6 +79,7 @@ impl App {
                 ("PATH_INFO", &request.uri.path().replace("/acme/calc.git", "/.git")),
                 ("QUERY_STRING", request.uri.query().unwrap_or_default()),
                 ("CONTENT_TYPE", header("content-type")),
+                ("HTTP_CONTENT_ENCODING", header("content-encoding")),
             ]);
         let mut backend = backend.spawn().unwrap();
         backend.stdin.take().unwrap().write_all(body).unwrap();

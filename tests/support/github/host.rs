@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::app::App;
 use crate::support::command;
 
+/// Small, so that most tests turn pages.
+const PAGE: usize = 5;
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 
 /// What happens to the next comment or pull request.
@@ -28,6 +30,8 @@ pub struct Host {
     pub webhooks: bool,
     /// Every path that contains this gets 503.
     pub down: Option<&'static str>,
+    /// The most items that a listing gives at once.
+    pub page_size: usize,
     /// How far its clock is behind.
     pub behind: SignedDuration,
     /// Pull requests too.
@@ -77,13 +81,14 @@ pub fn branch(name: &str, sha: &str, repo: Value) -> Value {
 
 impl Host {
     pub(super) fn new(git: PathBuf, private: bool) -> Self {
-        Self { git, private, webhooks: true, last_id: 1000, ..Self::default() }
+        Self { git, private, webhooks: true, page_size: PAGE, last_id: 1000, ..Self::default() }
     }
 
     /// A branch of the repository itself, as it is now.
     pub fn head(&self, name: &str) -> Value {
-        let sha = command("git").args(["rev-parse", name]).current_dir(&self.git).output().unwrap();
-        branch(name, &crate::support::stdout(sha), self.repository())
+        // Listings ask this of every pull request, and a file is much quicker to read than git is to start.
+        let loose = std::fs::read_to_string(self.git.join(".git/refs/heads").join(name)).ok();
+        branch(name, loose.or_else(|| self.commit(name)).unwrap().trim_end(), self.repository())
     }
 
     pub(super) fn commit(&self, name: &str) -> Option<String> {

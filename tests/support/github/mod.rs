@@ -20,6 +20,7 @@ pub use self::host::{Host, Mishap};
 use self::host::{branch, user};
 use super::repo::{Repo, write};
 use super::tomte::Tomte;
+use super::weather::Weather;
 use super::{behind_tls, eventually, serve};
 
 pub const SECRET: &str = "webhook-secret";
@@ -31,6 +32,7 @@ pub struct GitHub {
     /// Its site, with TLS.
     pub url: String,
     pub plain_url: String,
+    pub weather: Weather,
     host: Shared,
 }
 
@@ -43,13 +45,15 @@ impl GitHub {
         let storage = Router::new().route("/{name}", get(onward)).route("/blobs/{name}", get(stored));
         let storage = serve(storage.with_state(host.clone())).await;
         host.lock().unwrap().storage = storage;
-        let plain_url = serve(Router::new().fallback(api::respond).with_state(host.clone())).await;
+        let weather = Weather::default();
+        let plain_url =
+            serve(weather.over(Router::new().fallback(api::respond).with_state(host.clone()))).await;
         let (url, certificate) = behind_tls(&plain_url).await;
         tomte
             .set(&format!("github.api_url = '{url}/api/v3'"))
             .set_repo("url", &format!("file://{}", repo.path.display()));
         tomte.trust(&certificate).env("GITHUB_TOKEN", TOKEN).env("GITHUB_WEBHOOK_SECRET", SECRET);
-        Self { url, plain_url, host }
+        Self { url, plain_url, weather, host }
     }
 
     pub fn state(&self) -> MutexGuard<'_, Host> {
@@ -233,6 +237,14 @@ impl GitHub {
         post
     }
 
+    /// Every write that has not been read yet, with its path.
+    pub fn read_all(&self) -> Vec<(String, Value)> {
+        let mut host = self.state();
+        let unread = host.posts[host.read..].to_vec();
+        host.read += unread.len();
+        unread
+    }
+
     /// The next comment's visible text.
     pub async fn next_comment(&self, number: u64) -> String {
         let comment = self.next(&format!("issues/{number}/comments")).await;
@@ -305,13 +317,17 @@ pub fn configure(tomte: &mut Tomte, toml: &str) {
 }
 
 pub async fn deliver(tomte: &Tomte, kind: &str, body: &str) -> u16 {
+    signed(tomte.request("POST", "/hooks/github"), kind, body).send().await.unwrap().status().as_u16()
+}
+
+/// Makes a request a webhook.
+pub fn signed(request: reqwest::RequestBuilder, kind: &str, body: &str) -> reqwest::RequestBuilder {
     let signature =
         hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes()), body.as_bytes()));
-    let request = tomte
-        .request("POST", "/hooks/github")
+    request
         .header("x-github-event", kind)
-        .header("x-hub-signature-256", format!("sha256={signature}"));
-    request.body(body.to_owned()).send().await.unwrap().status().as_u16()
+        .header("x-hub-signature-256", format!("sha256={signature}"))
+        .body(body.to_owned())
 }
 
 /// The other host, to which logs and uploads redirect.
