@@ -1,14 +1,21 @@
 mod clock;
+pub mod cluster;
+pub mod disk;
 pub mod feishu;
 pub mod github;
+pub mod link;
 pub mod mail;
 pub mod model;
+pub mod nats;
 pub mod postgres;
 pub mod repo;
 pub mod tomte;
+pub mod weather;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, Output};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -78,6 +85,16 @@ pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+/// A free port below those that the kernel hands out, so that it stays free while its server is down.
+pub fn steady_port() -> u16 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let start = std::process::id().wrapping_mul(211) % 12_000;
+    let next = || 20_000 + ((start + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16;
+    std::iter::repeat_with(next)
+        .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}
+
 pub fn http() -> reqwest::Client {
     #[allow(deprecated, reason = "as in the binary")]
     rustls::crypto::ring::default_provider().install_default().ok();
@@ -88,7 +105,9 @@ pub fn http() -> reqwest::Client {
 pub async fn serve(routes: axum::Router) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(async { axum::serve(listener, routes).await });
+    tokio::spawn(async {
+        axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
+    });
     url
 }
 
