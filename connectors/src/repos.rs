@@ -1,37 +1,43 @@
 //! The connectors' own bare mirrors: commits go from them to runners, and proved changes out.
 
+mod bundles;
 mod places;
 mod supplement;
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use git::{Git, Stage};
-use protocol::sources::{Bundle, BundlePart, Head};
-use protocol::{Audience, Blob, Failure, FetchedPull, Pull, PullRequest};
+use anyhow::Result;
+use bus::Bus;
+use git::Git;
+use protocol::sources::{Bundle, Fetch, Head, MoreOfBundle};
+use protocol::supplement::Supplement;
+use protocol::workspace::{Commit, Push, Runners, Tip};
+use protocol::{Audience, Failure, FetchedPull, Pull, PullRequest};
 use tokio::sync::{Mutex, MutexGuard};
 
+use self::bundles::Bundles;
 use crate::github::{GitHub, markdown};
 use crate::remote;
-
-const BUNDLE_PART: u64 = 4 << 20;
 
 /// Where a repository lives.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub name: String,
-    /// An absolute path, or a git URL.
+    /// An absolute path, or a git URL. Empty for a folder on its one runner.
     pub url: String,
     /// Absent: the default branch.
     pub branch: Option<String>,
+    pub runners: Runners,
+    pub submodules_from: Vec<String>,
 }
 
 pub struct Repos {
     dir: PathBuf,
     origins: Vec<(Origin, Mutex<()>)>,
     github: Option<Arc<GitHub>>,
+    bus: Bus,
+    bundles: Bundles,
 }
 
 /// A mirror that nothing else is using.
@@ -42,8 +48,45 @@ struct Mirror<'a> {
 }
 
 impl Repos {
-    pub fn new(dir: PathBuf, origins: Vec<Origin>, github: Option<Arc<GitHub>>) -> Self {
-        Self { dir, origins: origins.into_iter().map(|origin| (origin, Mutex::default())).collect(), github }
+    pub fn new(dir: PathBuf, origins: Vec<Origin>, github: Option<Arc<GitHub>>, bus: Bus) -> Self {
+        let origins = origins.into_iter().map(|origin| (origin, Mutex::default())).collect();
+        Self { dir, origins, github, bus, bundles: Bundles::new() }
+    }
+
+    /// Subscribes now. The future brings commits to runners until it is dropped.
+    pub async fn serve(self: Arc<Self>) -> Result<impl Future<Output = ()> + use<>> {
+        let (bus, own) = (&self.bus, self.bus.with_node(&self.bundles.node));
+        let fetch = bus.serve(self.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await });
+        let supplement = bus.serve_runners(self.clone(), |repos, runner, ask: Supplement| async move {
+            repos.check_given(runner.as_deref(), &ask.repo)?;
+            repos.supplement(&ask).await
+        });
+        let bundle = bus.serve_runners(self.clone(), |repos, runner, ask: Bundle| async move {
+            repos.bundle(runner, &ask).await
+        });
+        let more = own.serve_runners(self.clone(), |repos, runner, ask: MoreOfBundle| async move {
+            repos.bundles.part(runner.as_deref(), &ask).map_err(Failure::unavailable)
+        });
+        let (more, fetch, supplement, bundle) = (more.await?, fetch.await?, supplement.await?, bundle.await?);
+        Ok(async {
+            tokio::join!(fetch, supplement, bundle, more);
+        })
+    }
+
+    /// A remote runner is not told whether a repository that it was not given exists.
+    fn check_given(&self, runner: Option<&str>, repo: &str) -> Result<(), Failure> {
+        let Some(runner) = runner else { return Ok(()) };
+        let is_given =
+            self.find(repo).is_ok_and(|(origin, _)| origin.runners.named.iter().any(|name| name == runner));
+        is_given
+            .then_some(())
+            .ok_or_else(|| Failure::Refused(format!("{repo} is not given to the runner {runner}")))
+    }
+
+    /// The way to the runner, if the repository is a folder there.
+    pub fn keeper(&self, repo: &str) -> Option<(Bus, String)> {
+        let (origin, _) = self.find(repo).ok().filter(|(origin, _)| origin.url.is_empty())?;
+        Some((self.bus.with_runner(origin.runners.named.first()?), origin.name.clone()))
     }
 
     /// The host that takes this repository's pull requests. Without one, a change stays a branch.
@@ -57,14 +100,34 @@ impl Repos {
             Some(github) => github.audience(repo).await?,
             None => Audience::Team,
         };
-        let Mirror { git, origin, _lock } = self.mirror(repo).await?;
-        let fetch = async {
-            let branch = default_branch(&git, origin).await?;
-            let commit =
-                git.fetch(&origin.url, &format!("refs/heads/{branch}"), "refs/heads/default").await?;
-            anyhow::Ok(Head { branch, commit, audience, hosted: self.host(repo).is_some() })
+        let (branch, commit) = match self.keeper(repo) {
+            Some((runner, repo)) => runner.call(&Tip { repo }).await?,
+            None => {
+                let Mirror { git, origin, _lock } = self.mirror(repo).await?;
+                git.fetch_default(&origin.url, origin.branch.as_deref())
+                    .await
+                    .map_err(Failure::unavailable)?
+            }
         };
-        fetch.await.map_err(Failure::unavailable)
+        Ok(Head { branch, commit, audience, hosted: self.host(repo).is_some() })
+    }
+
+    /// Brings in a commit that another node fetched, or that was lost with the mirror. Whoever needs it
+    /// finds out if it is gone for good.
+    async fn obtain(&self, repo: &str, commit: &str) -> Result<(), Failure> {
+        let Mirror { git, origin, _lock } = self.mirror(repo).await?;
+        if !git::is_commit_id(commit) {
+            return Err(Failure::refused(format!("{commit:?} is not a commit")));
+        }
+        if git.commit_of(commit).await.is_some() {
+            return Ok(());
+        }
+        git.fetch_default(&origin.url, origin.branch.as_deref()).await.map_err(Failure::unavailable)?;
+        if git.commit_of(commit).await.is_none() {
+            // A pull request's, or one that the branch has dropped.
+            git.fetch(&origin.url, commit, "refs/tomte/wanted").await.ok();
+        }
+        Ok(())
     }
 
     pub async fn pull(&self, repo: &str, number: u64) -> Result<Pull, Failure> {
@@ -96,28 +159,18 @@ impl Repos {
         Ok(FetchedPull { pull: Pull { commit, ..pull }, merge_base })
     }
 
-    pub async fn bundle(&self, request: &Bundle) -> Result<BundlePart, Failure> {
-        bundle_part(&self.mirror(&request.repo).await?.git, request).await.map_err(Failure::unavailable)
-    }
-
-    /// Pushes exactly the trees that were proved, each change a commit on top of the one before.
-    /// The same chain always gives the same commits, so a commit of someone else's makes the push fail.
-    pub async fn push(&self, chain: &[&PullRequest]) -> Result<(), Failure> {
-        let Some(latest) = chain.last() else { return Ok(()) };
-        // The database may have outlived the mirror.
-        if self.mirror(&latest.repo).await?.git.commit_of(&latest.proof.base).await.is_none() {
-            self.fetch(&latest.repo).await?;
+    /// Each change becomes a commit on top of the one before. Safe to repeat, on any node.
+    pub async fn push(&self, changes: &[&PullRequest]) -> Result<(), Failure> {
+        let Some(PullRequest { repo, branch, .. }) = changes.last().copied() else { return Ok(()) };
+        let chain: Vec<Commit> = changes.iter().copied().map(commit).collect();
+        if let Some((runner, repo)) = self.keeper(repo) {
+            return runner.call(&Push { repo, chain, branch: branch.clone() }).await;
         }
-        let Mirror { git, origin, _lock } = self.mirror(&latest.repo).await?;
-        let stage = Stage::new(&git, &latest.proof.base).await.map_err(Failure::refused)?;
-        let commit = commit_chain(&stage, chain).await.map_err(Failure::refused)?;
-        stage.git().push(&origin.url, &commit, &latest.branch).await.map_err(|error| {
-            if error.to_string().contains("rejected]") {
-                Failure::refused(error)
-            } else {
-                Failure::unavailable(error)
-            }
-        })
+        for commit in &chain {
+            self.obtain(repo, &commit.base).await?;
+        }
+        let Mirror { git, origin, _lock } = self.mirror(repo).await?;
+        git.push_chain(&origin.url, &chain, branch).await
     }
 
     fn find(&self, repo: &str) -> Result<&(Origin, Mutex<()>), Failure> {
@@ -127,6 +180,9 @@ impl Repos {
 
     async fn mirror(&self, repo: &str) -> Result<Mirror<'_>, Failure> {
         let (origin, lock) = self.find(repo)?;
+        if origin.url.is_empty() {
+            return Err(Failure::Refused(format!("{repo} is a folder on its runner, and has no copy here")));
+        }
         let _lock = lock.lock().await;
         let mut git = Git::mirror(&self.dir, &origin.name).await.map_err(Failure::unavailable)?;
         if let Some(github) =
@@ -144,53 +200,12 @@ impl Repos {
     }
 }
 
-async fn commit_chain(stage: &Stage, chain: &[&PullRequest]) -> Result<String> {
-    let (mut tip, mut merged) = (None::<String>, None);
-    for change in chain {
-        let base = change.proof.base.as_str();
-        stage.reset(base).await?;
-        let tree = stage.apply(&change.patch).await?;
-        anyhow::ensure!(tree == change.tree, "the patch does not give the tree that was proved");
-        let parents: Vec<&str> =
-            tip.as_deref().into_iter().chain((merged.replace(base) != Some(base)).then_some(base)).collect();
-        let message = markdown::plain(&format!("{}\n\n{}\n", change.title, change.cause));
-        tip = Some(stage.commit(&tree, &parents, &message, change.at).await?);
+fn commit(change: &PullRequest) -> Commit {
+    Commit {
+        base: change.proof.base.clone(),
+        patch: change.patch.clone(),
+        tree: change.tree.clone(),
+        message: markdown::plain(&format!("{}\n\n{}\n", change.title, change.cause)),
+        at: change.at,
     }
-    tip.context("there is no change")
-}
-
-async fn default_branch(mirror: &Git, origin: &Origin) -> Result<String> {
-    if let Some(branch) = &origin.branch {
-        return Ok(branch.clone());
-    }
-    let found = if remote::is_local(&origin.url) {
-        Git::at(origin.url.as_ref()).default_branch().await
-    } else {
-        let listing = mirror.run(&["ls-remote", "--symref", "--", &origin.url, "HEAD"]).await?;
-        listing.strip_prefix("ref: refs/heads/").and_then(|rest| rest.split('\t').next()).map(str::to_owned)
-    };
-    found.with_context(|| format!("{} has no default branch; name one with `branch`", origin.name))
-}
-
-async fn bundle_part(git: &Git, Bundle { commit, have, offset, .. }: &Bundle) -> Result<BundlePart> {
-    let name = format!("{}.bundle", protocol::digest(format!("{commit} {have:?}")));
-    let path = git.dir().join(&name);
-    if *offset == 0 {
-        let commit = git.commit_of(commit).await.context("the mirror lacks that commit")?;
-        git.run(&["update-ref", "refs/tomte/bundled", &commit]).await?;
-        let known = git.commit_of(have.as_deref().unwrap_or_default()).await.map(|have| format!("^{have}"));
-        let args = ["bundle", "create", "--quiet", &name, "refs/tomte/bundled"];
-        git.run(&args.into_iter().chain(known.as_deref()).collect::<Vec<_>>()).await?;
-    }
-    let (mut file, mut bytes) = (std::fs::File::open(&path)?, Vec::new());
-    file.seek(SeekFrom::Start(*offset))?;
-    let last = (file.take(BUNDLE_PART).read_to_end(&mut bytes)? as u64) < BUNDLE_PART;
-    if last {
-        std::fs::remove_file(path)?;
-    }
-    Ok(BundlePart {
-        bytes: Blob(bytes),
-        last,
-        shallow: std::fs::read_to_string(git.dir().join("shallow")).unwrap_or_default(),
-    })
 }

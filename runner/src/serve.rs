@@ -1,39 +1,76 @@
 //! The runner on the bus.
 
+mod folders;
+mod presence;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use bus::Bus;
+use bus::{Bus, Reach};
 use git::{Entry, Git};
 use protocol::Failure;
-use protocol::sources::Bundle;
+use protocol::sources::{Bundle, Bundled, MoreOfBundle};
 use protocol::supplement::Supplement;
-use protocol::workspace::{Act, Apply, Base, Close, Diff, Install, Open, Prepare, Trial};
+use protocol::workspace::{
+    Act, Apply, Base, Close, Diff, Install, Open, Ping, Prepare, Push, Ready, RollCall, Tip, Trial,
+};
 use tokio::io::AsyncWriteExt;
 
 use crate::{Runner, supplements};
 
 const LATEST: &str = "refs/heads/latest";
 
-/// Subscribes now. The future that it returns answers requests until it is dropped.
-pub async fn serve(runner: Runner, bus: Bus) -> Result<impl Future<Output = ()>> {
-    let on = Arc::new(OnBus { runner, bus: bus.clone() });
+/// The repositories to work on. One that is a folder on this computer has its path, and perhaps a branch.
+type Repos = HashMap<String, Option<(String, Option<String>)>>;
+
+/// Subscribes now, under the bus's runner name. The future that it returns answers requests until it is dropped.
+pub async fn serve(runner: Runner, bus: Bus, repos: Repos) -> Result<impl Future<Output = ()>> {
+    presence::check_name(&bus).await?;
+    let on = Arc::new(OnBus { runner, bus: bus.clone(), repos });
+    let (work, folders) = (serve_work(&bus, on.clone()).await?, serve_folders(&bus, on.clone()).await?);
+    // Last, since whoever gets an answer to these goes on to ask the rest.
+    let ping = bus.serve((), |(), Ping| async { Ok(()) }).await?;
+    let ready = bus.serve(on.clone(), |on, Ready { repo }| async move { on.presence(&repo) }).await?;
+    let roll_call = match bus.reach() {
+        Reach::Remote => None,
+        _ => Some(bus.serve(on.clone(), |on, RollCall { repo }| async move { on.presence(&repo) }).await?),
+    };
+    let roll_call = async {
+        if let Some(roll_call) = roll_call {
+            roll_call.await;
+        }
+    };
+    Ok(async move {
+        tokio::join!(work, folders, ping, ready, roll_call, on.stay_known());
+    })
+}
+
+async fn serve_folders(bus: &Bus, on: Arc<OnBus>) -> Result<impl Future<Output = ()> + use<>> {
+    let tip = bus.serve(on.clone(), |on, tip: Tip| async move { on.tip(&tip).await }).await?;
+    let push = bus.serve(on, |on, push: Push| async move { on.push(&push).await }).await?;
+    Ok(async {
+        tokio::join!(tip, push);
+    })
+}
+
+async fn serve_work(bus: &Bus, on: Arc<OnBus>) -> Result<impl Future<Output = ()> + use<>> {
     let prepare = bus
-        .serve(on.clone(), |on, Prepare { base }| async move { on.with(&base).await?.prepare(&base).await })
+        .serve(on.clone(), |on, Prepare { base }| async move { on.at(&base).await?.prepare(&base).await })
         .await?;
     let apply = bus
-        .serve(on.clone(), |on, apply: Apply| async move { on.with(&apply.base).await?.apply(&apply).await })
+        .serve(on.clone(), |on, apply: Apply| async move { on.at(&apply.base).await?.apply(&apply).await })
         .await?;
     let trial = bus
-        .serve(on.clone(), |on, trial: Trial| async move { on.with(&trial.base).await?.trial(&trial).await })
+        .serve(on.clone(), |on, trial: Trial| async move { on.at(&trial.base).await?.trial(&trial).await })
         .await?;
     let install = bus
         .serve(on.clone(), |on, install: Install| async move {
-            on.with(&install.base).await?.install(&install).await
+            on.at(&install.base).await?.install(&install).await
         })
         .await?;
     let open = bus
-        .serve(on.clone(), |on, open: Open| async move { on.with(&open.base).await?.open(&open).await })
+        .serve(on.clone(), |on, open: Open| async move { on.at(&open.base).await?.open(&open).await })
         .await?;
     let act = bus.serve(on.clone(), |on, Act { lease, base, action }| async move {
         let Some(workspace) = on.runner.opened(&lease, &base) else { return Ok(None) };
@@ -56,25 +93,42 @@ pub async fn serve(runner: Runner, bus: Bus) -> Result<impl Future<Output = ()>>
 struct OnBus {
     runner: Runner,
     bus: Bus,
+    repos: Repos,
 }
 
 impl OnBus {
     /// The runner, once its mirror holds the base.
-    async fn with(&self, base: &Base) -> Result<&Runner, Failure> {
-        self.fetch(base).await.map(|()| &self.runner).map_err(Failure::unavailable)
+    async fn at(&self, base: &Base) -> Result<&Runner, Failure> {
+        self.with(&base.repo, &base.commit).await.map(|()| &self.runner)
     }
 
-    async fn fetch(&self, Base { repo, commit, .. }: &Base) -> Result<()> {
-        let _only_one = self.runner.lock(&format!("mirror {repo}")).await;
-        let mirror = self.runner.mirror(repo).await?;
-        anyhow::ensure!(commit.bytes().all(|byte| byte.is_ascii_hexdigit()), "{commit:?} is not a commit");
+    async fn with(&self, repo: &str, commit: &str) -> Result<(), Failure> {
+        let folder = self.folder(repo)?;
+        if !git::is_commit_id(commit) {
+            return Err(Failure::refused(format!("{commit:?} is not a commit")));
+        }
+        let (mirror, _held) = self.hold_mirror(repo).await?;
+        match folder {
+            Some(_) if mirror.commit_of(commit).await.is_some() => Ok(()),
+            Some((path, _)) => mirror.fetch(path, commit, LATEST).await.map(drop),
+            None => self.fetch(&mirror, repo, commit).await,
+        }
+        .map_err(Failure::unavailable)
+    }
+
+    async fn fetch(&self, mirror: &Git, repo: &str, commit: &str) -> Result<()> {
         if mirror.commit_of(commit).await.is_none() {
-            self.copy(&mirror, repo, commit, mirror.commit_of(LATEST).await).await?;
+            let have = mirror.commit_of(LATEST).await;
+            self.copy(
+                mirror,
+                &Bundle { repo: repo.to_owned(), commit: commit.to_owned(), have, supplement: None },
+            )
+            .await?;
             mirror.run(&["update-ref", LATEST, commit]).await?;
         }
-        if !supplements::is_recorded(&mirror, commit) {
-            let supplement = self.supplement(&mirror, repo, commit).await?;
-            supplements::record(&mirror, commit, &supplement)?;
+        if !supplements::is_recorded(mirror, commit) {
+            let supplement = self.supplement(mirror, repo, commit).await?;
+            supplements::record(mirror, commit, &supplement)?;
         }
         Ok(())
     }
@@ -95,23 +149,25 @@ impl OnBus {
         };
         let supplement = self.bus.call(&request).await?;
         if mirror.commit_of(&supplement).await.is_none() {
-            self.copy(mirror, repo, &supplement, None).await?;
+            let (repo, commit) = (repo.to_owned(), supplement.clone());
+            self.copy(mirror, &Bundle { repo, commit, have: None, supplement: Some(request) }).await?;
         }
         Ok(supplement)
     }
 
-    async fn copy(&self, mirror: &Git, repo: &str, commit: &str, have: Option<String>) -> Result<()> {
+    async fn copy(&self, mirror: &Git, bundle: &Bundle) -> Result<()> {
         let path = mirror.dir().join("incoming.bundle");
         let mut file = tokio::fs::File::create(&path).await?;
-        let mut request = Bundle { repo: repo.to_owned(), commit: commit.to_owned(), have, offset: 0 };
-        let shallow = loop {
-            let part = self.bus.call(&request).await?;
+        let Bundled { node, id, shallow } = self.bus.call(bundle).await?;
+        let (maker, mut request) = (self.bus.with_node(&node), MoreOfBundle { id, offset: 0 });
+        loop {
+            let part = maker.call(&request).await?;
             file.write_all(&part.bytes.0).await?;
             request.offset += part.bytes.0.len() as u64;
             if part.last {
-                break part.shallow;
+                break;
             }
-        };
+        }
         file.flush().await?;
         if !shallow.is_empty() {
             std::fs::write(mirror.dir().join("shallow"), shallow)?;

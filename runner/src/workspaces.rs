@@ -45,11 +45,12 @@ impl Runner {
     /// Finds the task's folder, or makes it and says so. The commit must be in the mirror.
     pub(crate) async fn open(
         &self,
-        Open { lease, base, patch, installed, anew }: &Open,
+        Open { lease, base, patch, installed, anew, moves }: &Open,
     ) -> Result<bool, Failure> {
         let mirror = self.mirror(&base.repo).await.map_err(Failure::unavailable)?;
         let path = self.workspace_path(&lease.task);
-        let made_of = format!("{}{}", base.commit, installed_key(installed));
+        let stay = if *moves > 0 { format!(" {moves}") } else { String::new() };
+        let made_of = format!("{}{}{stay}", base.commit, installed_key(installed));
         let missing = *anew || std::fs::read_to_string(path.join(COMMIT)).ok().as_ref() != Some(&made_of);
         let replaced = || Failure::unavailable("another worker has this workspace");
         self.close(&Close { lease: lease.clone(), keep: !missing })
@@ -163,6 +164,16 @@ impl Runner {
             folder::remove(&path).await;
         }
         true
+    }
+
+    pub(crate) fn open_workspaces(&self) -> usize {
+        self.in_use().len()
+    }
+
+    /// The tasks that have a folder here.
+    pub(crate) fn kept_workspaces(&self) -> Vec<TaskId> {
+        let folders = std::fs::read_dir(self.dir.join("workspaces")).into_iter().flatten().flatten();
+        folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect()
     }
 
     fn in_use(&self) -> MutexGuard<'_, HashMap<TaskId, Arc<Workspace>>> {

@@ -47,9 +47,9 @@ impl<'a> Arena<'a> {
     /// Takes only how work is done from the user's configuration: no database, bus, source or alert.
     pub fn new(users: Config, history: &'a History, scratch: &'a Path, stop: &'a CancellationToken) -> Self {
         let Config { models, limits, watchdog, sandbox, guards, dir, data_dir, repos, .. } = users;
-        let checkouts = repos.iter().chain([&history.repo]).map(|repo| Path::new(&repo.url));
+        let checkouts = repos.iter().chain([&history.repo]).filter_map(crate::repo::Repo::checkout);
         // Each of these holds the real fix.
-        let hidden = checkouts.filter(|path| path.is_absolute()).chain([&*data_dir, scratch]);
+        let hidden = checkouts.chain([&*data_dir, scratch]);
         let (listen, hidden) = (([127, 0, 0, 1], 0).into(), hidden.map(Path::to_owned).collect());
         let search = recall::Settings::off();
         let config = Config {

@@ -34,6 +34,7 @@ pub struct Commit {
 
 impl History {
     pub async fn open(config: &Config, repo: Repo, scratch: &Path) -> Result<Self> {
+        let repo = repo.untied();
         let surroundings =
             crate::repo::surroundings(std::slice::from_ref(&repo), [&config.dir, &config.data_dir])?;
         let runner = Runner::new(&scratch.join("judge"), config.sandbox.clone(), surroundings).await?;

@@ -1,5 +1,7 @@
 //! A task's workspace as its worker sees it: made on first use, checkpointed, and rebuilt if lost.
 
+mod placement;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,6 +73,7 @@ impl Workspace<'_> {
         let mut db = self.worker.store.read().await?;
         db.hold(&self.lease).await?;
         let events = db.events_of(&self.lease.task).await?;
+        let moves = db.placement(&self.lease.task).await?.moves;
         drop(db);
         let patch = self.at(step).await?.map(|checkpoint| checkpoint.patch).unwrap_or_default();
         let open = Open {
@@ -79,6 +82,7 @@ impl Workspace<'_> {
             patch,
             installed: self.installed.to_vec(),
             anew,
+            moves,
         };
         let made = self.pulse.during(Doing::Preparing, LONG, self.worker.bus.call(&open)).await?;
         for heard in events.iter().filter(|heard| made && heard.fate.was_read()) {

@@ -42,7 +42,10 @@ impl Repos {
             Some(github) => github.audience(&request.repo).await? == Audience::Public,
             None => false,
         };
+        self.obtain(&request.repo, &request.commit).await?;
         let held = self.mirror(&request.repo).await?;
+        // A runner's own configuration must not widen what is fetched with the team's credentials.
+        let request = &Supplement { submodules_from: held.origin.submodules_from.clone(), ..request.clone() };
         let mirror = Git::at(held.git.dir());
         let gathering = Gathering { repos: self, request, public, mirror, index: String::new() };
         gathering.run(&held.origin.url).await.map_err(Failure::unavailable)

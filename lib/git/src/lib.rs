@@ -1,5 +1,6 @@
 //! Git, run only in bare repositories that no sandbox can write.
 
+mod branch;
 mod stage;
 mod tree;
 
@@ -13,6 +14,7 @@ use protocol::Time;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+pub use branch::is_commit_id;
 pub use stage::Stage;
 pub use tree::{Entry, Submodule};
 

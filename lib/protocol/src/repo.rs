@@ -7,6 +7,7 @@ pub struct Repo {
     pub setup: Option<String>,
     /// Never empty.
     pub suites: Vec<Suite>,
+    pub runners: crate::workspace::Runners,
 }
 
 impl Repo {

@@ -4,14 +4,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A typed question from one role to another.
 pub trait Request: Serialize + DeserializeOwned + Send + Sync + 'static {
-    const SUBJECT: &'static str;
+    /// Who answers it.
+    const ROLE: &'static str;
+    const NAME: &'static str;
     type Reply: Serialize + DeserializeOwned + Send + 'static;
 }
 
 macro_rules! requests {
     ($role:literal: $($request:ident -> $reply:ty),+ $(,)?) => {$(
         impl crate::Request for $request {
-            const SUBJECT: &'static str = concat!("tomte.", $role, ".", stringify!($request));
+            const ROLE: &'static str = $role;
+            const NAME: &'static str = stringify!($request);
             type Reply = $reply;
         }
     )+};

@@ -4,9 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
+use crate::supplement::Supplement;
 use crate::{Audience, Blob, Source};
 
-requests!("sources": Fetch -> Head, Bundle -> BundlePart, IsMember -> bool, Checkup -> Condition, Healths -> Vec<Health>);
+requests!("sources": Fetch -> Head, IsMember -> bool, Checkup -> Condition, Healths -> Vec<Health>);
+requests!("sources": Bundle -> Bundled, MoreOfBundle -> BundlePart);
 
 /// Asks for each connector's health in full, for an operator.
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,12 +54,28 @@ pub struct Head {
     pub hosted: bool,
 }
 
-/// A part of the git bundle that leads from `have` to `commit`.
+/// Makes the git bundle that leads from `have` to `commit`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bundle {
     pub repo: String,
     pub commit: String,
     pub have: Option<String>,
+    /// What gave the commit, if it is no commit of the repository's. Another node makes it again.
+    pub supplement: Option<Supplement>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Bundled {
+    /// The one process that has it.
+    pub node: String,
+    pub id: String,
+    /// Where a shallow repository's history stops, which a bundle cannot say.
+    pub shallow: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MoreOfBundle {
+    pub id: String,
     pub offset: u64,
 }
 
@@ -65,8 +83,6 @@ pub struct Bundle {
 pub struct BundlePart {
     pub bytes: Blob,
     pub last: bool,
-    /// Where a shallow repository's history stops, which a bundle cannot say.
-    pub shallow: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

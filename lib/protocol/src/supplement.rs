@@ -7,7 +7,7 @@ use crate::request::requests;
 requests!("sources": Supplement -> String);
 
 /// The reply names a commit that can be bundled. It holds `modules/PATH` and `lfs/SHA256`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Supplement {
     pub repo: String,
     pub commit: String,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::request::requests;
-use crate::{Blob, Lease};
+use crate::{Blob, Lease, TaskId, Time};
 
 requests!("runner":
     Prepare -> Overview,
@@ -16,7 +16,13 @@ requests!("runner":
     Close -> (),
     Apply -> Applied,
     Trial -> Tried,
+    Ping -> (),
+    Ready -> Presence,
+    Tip -> (String, String),
+    Push -> (),
 );
+requests!("pool": RollCall -> Presence);
+requests!("worker": Here -> Vec<Lease>, IsNameInUse -> bool);
 
 /// Where every checkout appears inside a sandbox.
 pub const CHECKOUT: &str = "/tomte/repo";
@@ -40,6 +46,82 @@ const MANIFESTS: [&str; 17] = [
     ".python-version",
     ".nvmrc",
 ];
+
+/// Where a repository's tasks may run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Runners {
+    pub named: Vec<String>,
+    /// Only on those, and not on the team's own nodes as well.
+    pub tied: bool,
+}
+
+/// A name is one word of a NATS subject.
+pub fn check_runner_name(name: &str) -> Result<(), String> {
+    let is_plain =
+        name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    if is_plain && (1..=40).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(format!("the runner name {name:?} must be 1 to 40 of a-z, 0-9 and -"))
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ping;
+
+/// Asks one runner whether it can work on a repository.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ready {
+    pub repo: String,
+}
+
+/// Asks that of the runners of all the team's own nodes.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RollCall {
+    pub repo: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Presence {
+    pub runner: String,
+    /// How many are open.
+    pub workspaces: usize,
+    /// There can be no other runner.
+    pub alone: bool,
+}
+
+/// A runner says that it is there. The reply names those of `workspaces` that it may delete.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Here {
+    pub workspaces: Vec<TaskId>,
+}
+
+/// A runner asks this before it starts to serve.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct IsNameInUse;
+
+/// The default branch of a repository that is a folder on the runner, and its commit.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tip {
+    pub repo: String,
+}
+
+/// Makes a branch in such a folder. Safe to repeat.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Push {
+    pub repo: String,
+    pub chain: Vec<Commit>,
+    pub branch: String,
+}
+
+/// A proved change: `patch` must turn `base` into `tree`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Commit {
+    pub base: String,
+    pub patch: Blob,
+    pub tree: String,
+    pub message: String,
+    pub at: Time,
+}
 
 /// A default-branch commit and its setup: what every sandbox starts from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -91,6 +173,8 @@ pub struct Open {
     pub installed: Vec<Change>,
     /// Even if it is there.
     pub anew: bool,
+    /// How often the task has changed runners. What a runner kept from an earlier stay is out of date.
+    pub moves: i64,
 }
 
 /// One action in a task's workspace. There is no reply unless it is open under this lease, on this base.
