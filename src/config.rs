@@ -26,6 +26,9 @@ pub struct Config {
     pub database_url_env: Option<String>,
     pub nats_url: Option<String>,
     pub nats_token_env: Option<String>,
+    /// How long work in hand may go on after SIGTERM.
+    #[serde(with = "humantime_serde")]
+    pub drain: Option<Duration>,
     pub nats: bus::Settings,
     pub runner: crate::runners::Settings,
     pub models: Models,
@@ -53,6 +56,9 @@ pub struct Config {
     /// There is no file, so `dir` is the checkout to serve, if it is one.
     #[serde(skip)]
     pub implied: bool,
+    /// From the command line.
+    #[serde(skip)]
+    pub roles: crate::roles::Roles,
     /// More folders that no sandbox may see.
     #[serde(skip)]
     pub hidden: Vec<PathBuf>,
@@ -131,6 +137,8 @@ impl Default for Config {
             mail: None,
             dir: PathBuf::new(),
             implied: false,
+            drain: None,
+            roles: Default::default(),
             hidden: Vec::new(),
         }
     }
@@ -238,6 +246,16 @@ impl Config {
             repo.anchor(&anchor)?;
         }
         Ok(self)
+    }
+
+    /// Whether other nodes may share its database and its bus.
+    pub fn is_cluster(&self) -> bool {
+        self.nats_url.is_some() && (self.database_url.is_some() || self.database_url_env.is_some())
+    }
+
+    /// Alone, nothing else serves meanwhile, so it is short.
+    pub fn drain(&self) -> Duration {
+        self.drain.unwrap_or(Duration::from_secs(if self.is_cluster() { 20 } else { 5 }))
     }
 
     /// A role's model and then its fallback. An optional role has none unless one is named for it.

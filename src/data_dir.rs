@@ -13,6 +13,7 @@ use crate::config::variable;
 pub const TOKEN: &str = "token";
 /// Where the running service listens.
 pub const ADDRESS: &str = "address";
+const NODE: &str = "node";
 const LOCK: &str = "lock";
 
 /// The folder is this process's until this is dropped.
@@ -54,6 +55,17 @@ pub fn claim(dir: &Path) -> Result<Claim> {
     }
     std::fs::remove_file(dir.join(ADDRESS)).ok();
     Ok(Claim { dir: dir.to_owned(), _lock: lock })
+}
+
+/// What leases call this node, across its restarts.
+pub fn node_id(dir: &Path) -> Result<String> {
+    let stored = std::fs::read_to_string(dir.join(NODE)).unwrap_or_default();
+    if !stored.trim().is_empty() {
+        return Ok(stored.trim().to_owned());
+    }
+    let id = protocol::random_hex(6);
+    std::fs::write(dir.join(NODE), &id)?;
+    Ok(id)
 }
 
 pub fn token(dir: &Path) -> Option<Secret> {

@@ -12,6 +12,7 @@ mod init;
 mod logs;
 mod nats;
 mod repo;
+mod roles;
 mod runners;
 mod saved;
 mod service;
@@ -55,7 +56,7 @@ enum Command {
     /// Try every part for real, and say what to do about each failure
     Doctor,
     /// Run the service; with no configuration, for the git checkout that you are in
-    Run,
+    Run(roles::Roles),
     /// Print a link that signs a browser in to the dashboard, once
     Dashboard {
         /// Print the token that may only read, for browsers, Prometheus and other programs
@@ -128,7 +129,7 @@ async fn main() -> ExitCode {
             return if error.use_stderr() { USAGE_ERROR.into() } else { ExitCode::SUCCESS };
         }
     };
-    logs::start(if matches!(cli.command, Command::Run) { LevelFilter::INFO } else { LevelFilter::WARN });
+    logs::start(if matches!(cli.command, Command::Run(_)) { LevelFilter::INFO } else { LevelFilter::WARN });
     #[allow(
         deprecated,
         reason = "for lacking post-quantum key exchange; every client here is built on ring"
@@ -164,7 +165,7 @@ async fn dispatch(Cli { config: named, json, command }: Cli) -> Result<ExitCode>
             clap_complete::generate(shell, &mut Cli::command(), "tomte", &mut script);
             commands::print(String::from_utf8(script)?.trim_end())?
         }
-        Command::Run => run::run(config().await?).await?,
+        Command::Run(roles) => run::run(Config { roles, ..config().await? }).await?,
         Command::Dashboard { read_token: true } => commands::print(client().await?.read_token().expose())?,
         Command::Dashboard { .. } => commands::print(client().await?.sign_in_link().await?)?,
         Command::Say(args) => say::run(&client().await?, args, json).await?,

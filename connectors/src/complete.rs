@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use bus::Bus;
 use llm::Llm;
+use outbox::Node;
 use protocol::{Failure, Heard, Queue, Stage, Time, Verdict};
 use store::Store;
 use tokio::sync::Notify;
@@ -24,9 +24,8 @@ pub struct Completer {
 }
 
 impl Completer {
-    pub async fn run(self, bus: Bus) {
-        outbox::consume(self.store.clone(), bus, Queue::Complete, AT_ONCE, Arc::new(self), Self::complete)
-            .await;
+    pub async fn run(self: Arc<Self>, node: &Node) {
+        outbox::consume(node, Queue::Complete, AT_ONCE, self, Self::complete).await;
     }
 
     async fn complete(self: Arc<Self>, key: String) -> Result<()> {

@@ -32,7 +32,13 @@ pub struct Routes {
 pub trait Connector: Send + Sync {
     fn routes(self: Arc<Self>) -> Routes;
 
-    /// Keeps its connections and polls going. It may return if it has none.
+    /// What every node must know of the source before it takes a webhook.
+    async fn prepare(&self) {}
+
+    /// Another node has had a push, which may name its event.
+    fn pushed(&self, _id: Option<&str>) {}
+
+    /// Keeps its connections and polls going, on the node that holds the lease. It may return if it has none.
     async fn listen(self: Arc<Self>);
 
     /// Fetches what was too slow to fetch before the source was answered. It may rewrite the text,

@@ -89,6 +89,6 @@ impl Examiner<'_> {
     /// It leads nowhere.
     pub(crate) fn inlet(&self, source: Source) -> Inlet {
         let (intake, _) = Intake::new(self.scratch.clone(), policies::Current::default());
-        Inlet { source, intake, store: self.scratch.clone(), health: Health::default() }
+        Inlet { source, intake, store: self.scratch.clone(), health: Health::default(), peers: None }
     }
 }

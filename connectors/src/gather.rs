@@ -1,12 +1,12 @@
 //! Overheard events gather per place, then go to the model filter together.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use llm::{Llm, Role};
+use outbox::Node;
 use policies::batching;
 use policies::model_filter::{Filter, MOST_MESSAGES};
 use protocol::{Fate, Heard, Task, Time, Verdict};
@@ -22,30 +22,34 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// So that a burst of events does not become a burst of queries.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 
+/// Returns once the node drains.
 pub async fn run(
-    store: Store,
-    llm: Llm,
-    policies: policies::Current,
-    repos: Vec<String>,
+    node: &Node,
+    llm: &Llm,
+    policies: &policies::Current,
+    repos: &[String],
     window: Duration,
-    overheard: Arc<Notify>,
+    overheard: &Notify,
 ) {
-    loop {
-        let filter = Filter::new(&policies.get(), &repos);
-        let sleep = judge_ripe(&store, &llm, &filter, window).await.unwrap_or_else(|error| {
+    while !node.is_draining() {
+        let filter = Filter::new(&policies.get(), repos);
+        let sleep = judge_ripe(node, llm, &filter, window).await.unwrap_or_else(|error| {
             tracing::warn!("the model filter waits: {error:#}");
             Some(LONGEST_SLEEP)
         });
         if let Some(sleep) = sleep {
-            tokio::time::sleep(SHORTEST_SLEEP).await;
-            tokio::time::timeout(sleep.saturating_sub(SHORTEST_SLEEP), overheard.notified()).await.ok();
+            let rest = async {
+                tokio::time::sleep(SHORTEST_SLEEP).await;
+                tokio::time::timeout(sleep.saturating_sub(SHORTEST_SLEEP), overheard.notified()).await.ok();
+            };
+            node.until_draining(rest).await;
         }
     }
 }
 
 /// Judges one batch in each place that is ripe. If none was, says how long to sleep.
-async fn judge_ripe(store: &Store, llm: &Llm, filter: &Filter, window: Duration) -> Result<Option<Duration>> {
-    let now = Time::now();
+async fn judge_ripe(node: &Node, llm: &Llm, filter: &Filter, window: Duration) -> Result<Option<Duration>> {
+    let (store, now) = (&node.store, Time::now());
     if store.read().await?.paused().await? {
         return Ok(Some(LONGEST_SLEEP));
     }
@@ -60,7 +64,8 @@ async fn judge_ripe(store: &Store, llm: &Llm, filter: &Filter, window: Duration)
                 .fold(LONGEST_SLEEP, Duration::min),
         ));
     }
-    let judged = futures::stream::iter(ripe).map(|gathering| judge(store, llm, filter, gathering.place));
+    let ripe = futures::stream::iter(ripe).take_until(node.draining.cancelled());
+    let judged = ripe.map(|gathering| judge(store, llm, filter, gathering.place));
     judged.buffer_unordered(PLACES_AT_ONCE).try_collect::<()>().await?;
     Ok(None)
 }

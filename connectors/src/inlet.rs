@@ -8,6 +8,7 @@ use store::{Store, Tx};
 
 use crate::health::Health;
 use crate::intake::{Arrival, Incoming, Intake, NotStored};
+use crate::signs::{Peers, Sign};
 
 #[derive(Clone)]
 pub struct Inlet {
@@ -15,6 +16,8 @@ pub struct Inlet {
     pub intake: Intake,
     pub store: Store,
     pub health: Health,
+    /// Absent where no service runs.
+    pub peers: Option<Peers>,
 }
 
 impl Inlet {
@@ -23,8 +26,16 @@ impl Inlet {
         let new = self.intake.accept(incoming).await?;
         if new {
             self.health.heard(self.source, Time::now());
+            self.pass_on(|| Sign::Heard);
         }
         Ok(new)
+    }
+
+    /// Tells the node that holds the lease, unless that is this one.
+    pub fn pass_on(&self, sign: impl FnOnce() -> Sign) {
+        if let Some(peers) = &self.peers {
+            peers.pass_on(self.source, sign);
+        }
     }
 
     /// Commits `tx` with these events in it, for a source whose own state must move on with them.
@@ -66,6 +77,16 @@ impl Inlet {
         let mut tx = self.store.begin().await?;
         tx.set_bookmark(&format!("{}:{name}", self.source), value).await?;
         tx.commit().await
+    }
+
+    /// Sets it only if it is still as it was `read`, and says whether it was.
+    pub async fn swap_bookmark(&self, name: &str, read: Option<&str>, value: &str) -> Result<bool> {
+        let (mut tx, name) = (self.store.begin().await?, format!("{}:{name}", self.source));
+        if tx.bookmark(&name).await?.as_deref() != read {
+            return Ok(false);
+        }
+        tx.set_bookmark(&name, value).await?;
+        tx.commit().await.map(|()| true)
     }
 
     /// There is evidence that this part works. Unless said again `within`, it counts as failing.

@@ -8,11 +8,13 @@ mod download;
 mod examine;
 pub mod feishu;
 mod files;
+mod front;
 mod gather;
 pub mod github;
 mod health;
 mod inlet;
 mod intake;
+mod lead;
 pub mod mail;
 mod outreach;
 mod publish;
@@ -20,6 +22,7 @@ mod reload;
 mod remote;
 mod repos;
 mod sender;
+mod signs;
 mod sorting;
 mod vision;
 mod web;
@@ -30,42 +33,39 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use bus::Bus;
 use llm::Llm;
+use outbox::Node;
 use protocol::schedule::Recheck;
-use protocol::sources::{Bundle, Checkup, Fetch, Healths, IsMember};
+use protocol::sources::{Bundle, Fetch, IsMember};
 use protocol::supplement::Supplement;
-use protocol::{Budget, FetchPull, LookUpPull, Source, Time};
-use store::Store;
+use protocol::{FetchPull, LookUpPull, Source};
 
 pub use connector::{Routes, Secrets};
 pub use examine::{Check, CheckState, Examiner};
+pub use front::Front;
 pub use repos::Origin;
 pub use web::{LARGEST_POSTED, posted_event};
 
 use crate::connector::Connector;
 use crate::health::Health;
 use crate::inlet::Inlet;
-use crate::intake::Intake;
-use crate::reload::Reloader;
+use crate::lead::Lead;
 use crate::repos::Repos;
+use crate::signs::Peers;
 
 type Sources = Arc<HashMap<Source, Arc<dyn Connector>>>;
 
 pub struct Connectors<'a> {
-    pub store: Store,
-    pub bus: Bus,
+    pub node: Node,
+    pub front: &'a Front,
     pub llm: Llm,
     /// For the mirrors.
     pub dir: PathBuf,
     pub origins: Vec<Origin>,
     pub policies: policies::Current,
-    /// Where the policies come from, unless they are fixed.
-    pub policies_dir: Option<PathBuf>,
     pub attention: policies::attention::Settings,
     /// How long overheard messages gather.
     pub window: Duration,
-    pub budget: Budget,
     pub secrets: Secrets<'a>,
     pub github: Option<&'a github::Settings>,
     pub feishu: Option<&'a feishu::Settings>,
@@ -75,19 +75,20 @@ pub struct Connectors<'a> {
 }
 
 impl Connectors<'_> {
-    /// The future does the connectors' work until it is dropped.
-    pub async fn start(self) -> Result<(Routes, impl Future<Output = ()> + use<>)> {
+    /// The first future answers other roles until it is dropped. The second listens and sends whenever
+    /// this node holds the lease, and returns once the node has drained.
+    pub async fn start(
+        self,
+    ) -> Result<(Routes, impl Future<Output = ()> + use<>, impl Future<Output = ()> + use<>)> {
         let Self {
-            store,
-            bus,
+            node,
+            front,
             llm,
             dir,
             origins,
             policies: current,
-            policies_dir,
             attention,
             window,
-            budget,
             secrets,
             github,
             feishu,
@@ -96,11 +97,15 @@ impl Connectors<'_> {
             mailboxes,
         } = self;
         let names: Vec<String> = origins.iter().map(|origin| origin.name.clone()).collect();
-        let reloader = Reloader::start(store.clone(), current.clone(), policies_dir).await?;
-        let (intake, store_events) = Intake::new(store.clone(), current.clone());
-        let health = Health::default();
-        let inlet =
-            |source| Inlet { source, intake: intake.clone(), store: store.clone(), health: health.clone() };
+        let (store, bus, seat) = (node.store.clone(), node.bus.clone(), node.seat("connectors"));
+        let (health, peers) = (Health::default(), Peers { seat: seat.clone(), bus: bus.clone() });
+        let inlet = |source| Inlet {
+            source,
+            intake: front.intake.clone(),
+            store: store.clone(),
+            health: health.clone(),
+            peers: Some(peers.clone()),
+        };
 
         let mut sources: HashMap<Source, Arc<dyn Connector>> = HashMap::new();
         let github = github
@@ -125,16 +130,7 @@ impl Connectors<'_> {
         }
         let (sources, repos): (Sources, _) = (Arc::new(sources), Arc::new(Repos::new(dir, origins, github)));
 
-        let web = web::routes(web::Web {
-            intake: intake.clone(),
-            store: store.clone(),
-            repos: names.clone(),
-            budget,
-        });
-        let mut routes = Routes {
-            api: web.merge(download::routes(store.clone())).merge(reloader.routes()),
-            ..Routes::default()
-        };
+        let mut routes = Routes::default();
         for (&source, connector) in sources.iter() {
             health.register(source, store.read().await?.last_heard(source).await?);
             let Routes { hooks, api } = connector.clone().routes();
@@ -152,32 +148,34 @@ impl Connectors<'_> {
             health: health.clone(),
             mailboxes: mailboxes.iter().map(personal).collect::<Result<_>>()?,
         };
-        let overheard = intake.overheard;
-        let listen = futures::future::join_all(
-            sources.values().map(|connector| connector.clone().listen()).collect::<Vec<_>>(),
-        );
-        let gather =
-            gather::run(store.clone(), llm.clone(), current.clone(), names, window, overheard.clone());
-        let complete = complete::Completer {
+        let overheard = front.intake.overheard.clone();
+        let completer = complete::Completer {
             store: store.clone(),
+            llm: llm.clone(),
+            sources: sources.clone(),
+            policies: current.clone(),
+            overheard: overheard.clone(),
+        };
+        let sender =
+            sender::Sender::new(node.clone(), repos.clone(), sources.clone(), health.clone(), attention);
+        let lead = Lead {
+            node,
             llm,
             sources: sources.clone(),
             policies: current,
+            standing: front.standing.clone(),
+            repos: names,
+            window,
             overheard,
-        }
-        .run(bus.clone());
-        let checkup =
-            bus.serve((health.clone(), reloader.standing()), |(health, policies), Checkup| async move {
-                let broken = |one: &policies::folder::Standing| one.fault.is_some().then(|| one.name.clone());
-                Ok(health.condition(policies.borrow().iter().filter_map(broken).collect(), Time::now()))
-            });
-        let checkup = checkup.await?;
-        let healths =
-            bus.serve(health.clone(), |health, Healths| async move { Ok(health.view(Time::now())) }).await?;
-        let desk = outreach::Desk { store: store.clone(), sources: sources.clone(), repos: repos.clone() };
+            health,
+            briefer: briefer.into(),
+            completer: completer.into(),
+            sender: sender.into(),
+        };
+        let prepare = |connector: Arc<dyn Connector>| async move { connector.prepare().await };
+        let prepare = futures::future::join_all(sources.values().cloned().map(prepare).collect::<Vec<_>>());
+        let desk = outreach::Desk { store, sources: sources.clone(), repos: repos.clone() };
         let desk = desk.serve(&bus).await?;
-        let send =
-            sender::Sender::new(store, repos.clone(), sources.clone(), health, attention).run(bus.clone());
         let fetch =
             bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await }).await?;
         let look_up_pull = bus.serve(repos.clone(), |repos, LookUpPull { repo, number }| async move {
@@ -206,13 +204,9 @@ impl Connectors<'_> {
             }
         });
         let members = members.await?;
-        Ok((routes, async {
+        let serve = async {
             tokio::join!(
-                store_events,
-                listen,
-                complete,
-                gather,
-                send,
+                prepare,
                 desk,
                 fetch,
                 look_up_pull,
@@ -220,12 +214,9 @@ impl Connectors<'_> {
                 bundle,
                 supplement,
                 members,
-                recheck,
-                checkup,
-                healths,
-                briefer.run(),
-                reloader.run()
+                recheck
             );
-        }))
+        };
+        Ok((routes, serve, async move { seat.hold(|| lead.run()).await }))
     }
 }

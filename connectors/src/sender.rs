@@ -6,12 +6,14 @@ mod outreach;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use bus::Bus;
 use governor::{DefaultKeyedRateLimiter, RateLimiter};
+use outbox::Node;
 use policies::attention;
 use protocol::{Body, Delivery, Event, Failure, Queue, Source, Time};
+use store::leases::Term;
 use store::outreach::Landed;
 use store::{Outgoing, Store};
 
@@ -23,8 +25,13 @@ use crate::{Sources, publish};
 const LANES_AT_ONCE: usize = 8;
 /// With backoff, about a day.
 const MOST_ATTEMPTS: i64 = 1440;
+/// A notice's detail from the start of a try until its result is recorded.
+const UNDER_WAY: &str = "being sent";
+/// Longer than any request to a source is waited for.
+const MAY_STILL_LAND: Duration = Duration::from_secs(35);
 
 pub struct Sender {
+    node: Node,
     store: Store,
     repos: Arc<Repos>,
     sources: Sources,
@@ -35,7 +42,7 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(
-        store: Store,
+        node: Node,
         repos: Arc<Repos>,
         sources: Sources,
         health: Health,
@@ -45,15 +52,14 @@ impl Sender {
             .iter()
             .map(|(&source, connector)| (source, RateLimiter::keyed(connector.pace().per_place)))
             .collect();
-        Self { store, repos, sources, paces, health, attention }
+        Self { store: node.store.clone(), node, repos, sources, paces, health, attention }
     }
 
-    pub async fn run(self, bus: Bus) {
+    pub async fn run(self: Arc<Self>) {
         if let Err(error) = self.advance().await {
             tracing::warn!("deferred notices keep their times: {error:#}");
         }
-        outbox::consume(self.store.clone(), bus, Queue::Send, LANES_AT_ONCE, Arc::new(self), Self::handle)
-            .await;
+        outbox::consume(&self.node, Queue::Send, LANES_AT_ONCE, self.clone(), Self::handle).await;
     }
 
     async fn advance(&self) -> Result<()> {
@@ -77,10 +83,14 @@ impl Sender {
             // An error keeps the lane in the outbox.
             anyhow::ensure!(next.is_none() || !db.paused().await?, "Tomte is paused");
             drop(db);
-            match next {
-                Some(outgoing) if outgoing.due_at <= Time::now() => self.send(outgoing).await?,
-                _ => return Ok(()),
+            let Some(next) = next.filter(|next| next.due_at <= Time::now()) else { return Ok(()) };
+            anyhow::ensure!(!self.node.is_draining(), "this node is draining");
+            if let Some(wait) = may_still_land(&next) {
+                let mut tx = self.store.begin().await?;
+                tx.enqueue(Queue::Send, lane, Time::now() + wait).await?;
+                return tx.commit().await;
             }
+            self.send(next).await?;
         }
     }
 
@@ -91,7 +101,12 @@ impl Sender {
         let trying = match (&read.notice.body, source) {
             // The event API's listeners read the store.
             (Body::Message { .. }, Source::Web) => Outgoing { delivery: Delivery::Sent, ..read.clone() },
-            _ => Outgoing { attempts: read.attempts + 1, unclear: true, ..read.clone() },
+            _ => Outgoing {
+                attempts: read.attempts + 1,
+                unclear: true,
+                detail: UNDER_WAY.to_owned(),
+                ..read.clone()
+            },
         };
         let (mut tx, now) = (self.store.begin().await?, Time::now());
         // What may have arrived is seen through, or a digest could say it a second time.
@@ -203,6 +218,12 @@ impl Sender {
             }
         })
     }
+}
+
+/// How long a try by the lease's last holder could still arrive. Until then, looking for it proves nothing.
+fn may_still_land(read: &Outgoing) -> Option<Duration> {
+    let term = Term::current().filter(|_| read.detail == UNDER_WAY)?;
+    MAY_STILL_LAND.checked_sub(term.began.elapsed())
 }
 
 fn settle(read: &Outgoing, trying: &Outgoing, result: &Result<String, NotSent>, now: Time) -> Outgoing {

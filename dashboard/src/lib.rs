@@ -24,7 +24,7 @@ use std::time::Duration;
 use aide::axum::ApiRouter;
 use aide::openapi::OpenApi;
 use axum::body::Bytes;
-use axum::extract::{FromRef, State};
+use axum::extract::FromRef;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
@@ -38,6 +38,8 @@ pub use pages::sign_in::new_link as sign_in_link;
 pub use stream::announce;
 
 use crate::pages::sign_in;
+
+const HEALTH_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Dashboard {
     pub store: Store,
@@ -94,16 +96,30 @@ impl Dashboard {
             .merge(open.with_state(app.clone()))
             .layer(middleware::from_fn(problem::as_problem_details))
             .layer(middleware::map_response(pages::confine))
-            .route("/healthz", get(health).with_state(app))
+            .merge(health(app.store.clone(), app.bus.clone()))
             .merge(hooks)
     }
 }
 
-async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    let stored = async { app.store.read().await?.queued().await };
-    match (stored.await, app.bus.is_up()) {
-        (Ok(_), true) => (StatusCode::OK, "ok\n"),
-        (Err(_), _) => (StatusCode::SERVICE_UNAVAILABLE, "the store is down\n"),
-        (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "the bus is down\n"),
-    }
+/// The HTTP surface of a node without this role.
+pub fn bare_routes(store: Store, bus: Bus, access: Access, hooks: Router, intake: ApiRouter) -> Router {
+    Router::from(intake)
+        .fallback((StatusCode::NOT_FOUND, "this node does not have the dashboard role; ask one that has"))
+        .layer(middleware::from_fn_with_state(Arc::new(access), access::require_token))
+        .layer(middleware::from_fn(problem::as_problem_details))
+        .layer(middleware::map_response(pages::confine))
+        .merge(health(store, bus))
+        .merge(hooks)
+}
+
+fn health(store: Store, bus: Bus) -> Router {
+    let answer = async move || {
+        let stored = tokio::time::timeout(HEALTH_PATIENCE, async { store.read().await?.queued().await });
+        match (stored.await, bus.is_up()) {
+            (Ok(Ok(_)), true) => (StatusCode::OK, "ok\n"),
+            (Ok(Ok(_)), false) => (StatusCode::SERVICE_UNAVAILABLE, "the bus is down\n"),
+            _ => (StatusCode::SERVICE_UNAVAILABLE, "the store is down\n"),
+        }
+    };
+    Router::new().route("/healthz", get(answer))
 }

@@ -77,6 +77,12 @@ impl Metrics {
             "Since a queue's oldest undone work was due",
             db.undone_since(now).await?.into_iter().map(delay),
         );
+        let holders = db.holders().await?.into_iter();
+        self.gauge(
+            "lease_held",
+            "Whether a lease's latest node has it",
+            holders.map(|one| (vec![("lease", one.name), ("node", one.node)], f64::from(!one.free))),
+        );
         let states = [
             (
                 "alerts_open",

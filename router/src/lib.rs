@@ -18,9 +18,10 @@ mod trace;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bus::Bus;
 use llm::{Llm, Role};
+use outbox::{Lanes, Node};
 use policies::orders::Order;
 use policies::phrases::Phrase;
 use policies::{Mode, Policy};
@@ -62,6 +63,7 @@ pub struct Router {
 
 /// What the two lanes share.
 struct Desk {
+    node: Node,
     catalog: Mutex<Catalog>,
     requests: Semaphore,
     turn: Mutex<()>,
@@ -76,23 +78,31 @@ enum Next {
 }
 
 impl Router {
-    pub async fn run(self) {
+    /// Routes whenever this node holds the lease, since two routers would each pay to sort the same
+    /// reports. Returns once the node has drained.
+    pub async fn run(self, node: Node) {
+        let router = Arc::new(self);
+        node.hold("router", || router.clone().lead(&node)).await;
+    }
+
+    async fn lead(self: Arc<Self>, node: &Node) {
         let desk = Desk {
+            node: node.clone(),
             catalog: Mutex::default(),
             requests: Semaphore::new(REQUESTS_AT_ONCE),
             turn: Mutex::default(),
         };
-        let (store, bus, state) = (self.store.clone(), self.bus.clone(), Arc::new((self, desk)));
+        let state = Arc::new((self, desk));
         let lane = |queue, at_once| {
             outbox::consume_all(
-                store.clone(),
-                bus.clone(),
-                vec![(queue, at_once)],
+                node,
+                Lanes { queues: vec![(queue, at_once)], in_all: at_once },
                 state.clone(),
                 |state, work| async move { state.0.drain(&state.1, &work).await },
             )
         };
-        tokio::join!(lane(Queue::Route, IN_HAND), lane(Queue::Overheard, 1), state.0.keep_schedules());
+        let schedules = node.until_draining(state.0.keep_schedules());
+        tokio::join!(lane(Queue::Route, IN_HAND), lane(Queue::Overheard, 1), schedules);
     }
 
     async fn drain(&self, desk: &Desk, Work { queue: lane, item: thread, .. }: &Work) -> Result<()> {
@@ -180,6 +190,7 @@ impl Router {
             _ => None,
         };
 
+        ensure!(!desk.node.is_draining(), "this node is draining");
         let last_seen = self.store.read().await?.last_task().await?;
         let (table, decision) = self.decide(desk, &report).await?;
         let choices = match decision {

@@ -9,22 +9,27 @@ use worker::proof::{Ground, try_suites};
 use super::print;
 use crate::config::{Config, Repo};
 use crate::detect;
-use crate::service::Service;
+use crate::roles::Role;
+use crate::service::{self, Service};
 
 pub async fn run(mut config: Config) -> Result<()> {
-    let (model, _) = config.model(llm::Role::Worker)?;
+    service::check_roles(&config)?;
+    let model = config.roles.has(Role::Worker).then(|| config.model(llm::Role::Worker)).transpose()?;
     if config.implied {
         config.repos = vec![detect::repo(&config.dir).await?];
     }
     // A broken file may have a good version in the store, so the service itself reads the folder.
     let policies = match &config.policies_dir {
+        _ if !config.roles.read_policies() => policies::Current::default(),
         Some(dir) => policies::folder::read(dir).map(|_| policies::Current::default())?,
         None => policies::Current::new(policies::built_in()?),
     };
     let mut service = Service::start(&config, policies.clone()).await?;
     // The service goes on whether or not anyone reads this.
-    print(summary(&config, &service, &model, &policies.get())).ok();
-    print(format!("dashboard:  {}", service.sign_in_link().await?)).ok();
+    print(summary(&config, &service, model.map(|(model, _)| model), &policies.get())).ok();
+    if config.roles.has(Role::Dashboard) {
+        print(format!("dashboard:  {}", service.sign_in_link().await?)).ok();
+    }
     let bus = service.bus.clone();
     let try_detected = async {
         for repo in config.repos.iter().filter(|_| config.implied) {
@@ -46,18 +51,24 @@ pub async fn run(mut config: Config) -> Result<()> {
     ended
 }
 
-fn summary(config: &Config, service: &Service, model: &llm::Settings, policies: &[Policy]) -> String {
-    let mut lines = vec![
-        format!("Tomte is listening on http://{}", service.address),
-        format!("model:      {}", model.name),
-    ];
+fn summary(config: &Config, service: &Service, model: Option<llm::Settings>, policies: &[Policy]) -> String {
+    let mut lines = Vec::new();
+    if !config.roles.is_only_runner() {
+        lines.push(format!("Tomte is listening on http://{}", service.address));
+    }
+    if !config.roles.are_all() {
+        lines.push(format!("Tomte is running as: {}", config.roles));
+    }
+    lines.extend(service.node_id.iter().map(|id| format!("node:       {id}")));
+    lines.extend(model.map(|model| format!("model:      {}", model.name)));
     for repo in &config.repos {
         lines.push(format!("repository: {}", repo.name));
         lines.push(format!("setup:      {}", repo.setup.as_deref().unwrap_or("none")));
         lines.extend(repo.described().suites.iter().map(|suite| format!("test:       {suite}")));
     }
     lines.extend(policies.iter().map(|policy| format!("policy:     {} ({})", policy.name, policy.mode)));
-    if policies.iter().all(|policy| matches!(policy.mode, Mode::Off | Mode::Observe))
+    if config.roles.read_policies()
+        && policies.iter().all(|policy| matches!(policy.mode, Mode::Off | Mode::Observe))
     {
         lines.push("No policy acts, so Tomte works only when asked: tomte say \"…\"".to_owned());
     }

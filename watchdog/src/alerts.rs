@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bus::Bus;
+use outbox::{Node, Seat};
 use protocol::sources::Checkup;
 use protocol::{Delivery, Heard, Secret, Time};
 use serde::Deserialize;
@@ -52,16 +53,24 @@ impl Settings {
     }
 }
 
-/// Returns only if it cannot start.
-pub async fn run(store: Store, bus: Bus, settings: Settings) {
-    let pause = (settings.after / 4).clamp(LOOK_BETWEEN.0, LOOK_BETWEEN.1);
-    let mut lookout = match Lookout::new(store, bus, settings).await {
-        Ok(lookout) => lookout,
-        Err(error) => return tracing::error!("cannot keep watch for alerts: {error:#}"),
-    };
+/// Never returns. It is the lease's last holder who looks, since an outage, in which nobody holds it, is worth an alert.
+pub(crate) async fn run(node: &Node, seat: &Seat, settings: &Settings) {
+    let (pause, mut lookout) = ((settings.after / 4).clamp(LOOK_BETWEEN.0, LOOK_BETWEEN.1), None::<Lookout>);
     loop {
+        match (seat.was_last_held().await, &mut lookout) {
+            (true, Some(lookout)) => lookout.look().await,
+            (true, None) => {
+                let new = Lookout::new(node.store.clone(), node.bus.clone(), settings.clone()).await;
+                lookout =
+                    new.inspect_err(|error| tracing::warn!("cannot keep watch for alerts: {error:#}")).ok();
+            }
+            (false, Some(relieved)) => {
+                relieved.withdraw().await;
+                lookout = None;
+            }
+            (false, None) => {}
+        }
         tokio::time::sleep(pause).await;
-        lookout.look().await;
     }
 }
 
@@ -104,6 +113,16 @@ impl Lookout {
             tracing::warn!("the store takes no writes: {error:#}");
         }
         self.writable = saved.is_ok();
+    }
+
+    /// Gives the all-clear for what it posted while cut off from the store, of which its successor knows nothing.
+    async fn withdraw(&mut self) {
+        self.alerts
+            .retain(|alert| !self.saved.iter().any(|saved| saved.subject == alert.subject && saved.posted));
+        self.alerts.iter_mut().for_each(|alert| alert.open = false);
+        if let Some(webhook) = &mut self.webhook {
+            webhook.tell(&mut self.alerts, Time::now()).await;
+        }
     }
 
     /// A notice is stored with the state that says so. With nothing to store, this still tries the write lock.

@@ -18,6 +18,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bus::Bus;
 use llm::Llm;
+use outbox::Node;
 use serde::Deserialize;
 use store::Store;
 
@@ -49,9 +50,27 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    /// Subscribes now. The future that it returns keeps watch until it is dropped.
-    pub async fn start(self) -> Result<impl Future<Output = ()>> {
-        let heartbeats = self.bus.heartbeats().await?;
-        Ok(watch::Watch::new(Arc::new(self)).run(heartbeats))
+    /// Subscribes now. The future keeps watch until the node drains.
+    ///
+    /// Every watchdog follows the heartbeats, so that none starts from nothing when it wins the lease.
+    /// Only the holder acts.
+    pub async fn start(
+        self,
+        node: Node,
+        alerts: alerts::Settings,
+        retention: retention::Settings,
+    ) -> Result<impl Future<Output = ()>> {
+        let (heartbeats, seat) = (self.bus.heartbeats().await?, node.seat("watchdog"));
+        let watch = watch::Watch::new(Arc::new(self), node.clone(), seat.clone()).run(heartbeats);
+        Ok(async move {
+            let clean = || {
+                node.until_draining(retention::run(node.store.clone(), node.bus.clone(), retention.clone()))
+            };
+            tokio::join!(
+                seat.hold(clean),
+                node.until_draining(watch),
+                node.until_draining(alerts::run(&node, &seat, &alerts))
+            );
+        })
     }
 }

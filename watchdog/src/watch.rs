@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{Stream, StreamExt};
-use protocol::{Authority, Heartbeat, TaskId, Time};
+use outbox::{Node, Seat};
+use protocol::{Authority, Heartbeat, Intervention, Lease, TaskId, Time, Trouble};
 use store::LeaseLost;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,9 +16,14 @@ use crate::watched::Watched;
 use crate::{Watchdog, intervene};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// After this long without looking or hearing, it may have missed heartbeats itself.
+const LAPSE: Duration = Duration::from_secs(4);
 
 pub struct Watch {
     watchdog: Arc<Watchdog>,
+    node: Node,
+    seat: Seat,
+    looked: Instant,
     liveness: Liveness,
     tasks: HashMap<TaskId, Watched>,
     /// One at a time for a task, beside the loop, since a model may be asked.
@@ -25,8 +31,16 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(watchdog: Arc<Watchdog>) -> Self {
-        Self { watchdog, liveness: Liveness::default(), tasks: HashMap::new(), intervening: HashMap::new() }
+    pub fn new(watchdog: Arc<Watchdog>, node: Node, seat: Seat) -> Self {
+        Self {
+            watchdog,
+            node,
+            seat,
+            looked: Instant::now(),
+            liveness: Liveness::default(),
+            tasks: HashMap::new(),
+            intervening: HashMap::new(),
+        }
     }
 
     pub async fn run(mut self, mut heartbeats: impl Stream<Item = Heartbeat> + Unpin) {
@@ -57,9 +71,9 @@ impl Watch {
         }
         self.intervening.retain(|_, intervention| !intervention.is_finished());
         if let Some(case) = self.tasks.get_mut(&task).and_then(|watched| watched.see(beat)) {
-            let watchdog = self.watchdog.clone();
+            let (watchdog, seat) = (self.watchdog.clone(), self.seat.clone());
             let intervene = async move {
-                if let Err(error) = watchdog.intervene(&case).await {
+                if let Some(Err(error)) = seat.if_held(watchdog.intervene(&case)).await {
                     tracing::warn!(task = %case.lease.task, "the watchdog cannot intervene: {error:#}");
                 }
             };
@@ -70,35 +84,42 @@ impl Watch {
 
     async fn look(&mut self) -> Result<()> {
         let Watchdog { store, bus, settings, .. } = &*self.watchdog;
-        if !bus.is_up() {
-            // Silence says nothing about the workers while the bus is down.
-            self.liveness = Liveness::default();
-            return Ok(());
-        }
         let (now, instant, mut db) = (Time::now(), Instant::now(), store.read().await?);
         let (running, overdue) = (db.leases().await?, db.overdue(now).await?);
         drop(db);
+        let lapsed = std::mem::replace(&mut self.looked, Instant::now()).elapsed() > LAPSE;
+        if lapsed || !bus.is_up() || !self.node.has_heard_within(LAPSE) {
+            // Silence says nothing about the workers while the watchdog is frozen, or the store or the bus is away.
+            self.liveness = Liveness::default();
+        }
         self.tasks = running.iter().filter_map(|lease| self.tasks.remove_entry(&lease.task)).collect();
         let lost = self.liveness.lost(&running, settings.patience, instant);
         if lost.is_empty() && overdue.is_empty() {
             return Ok(());
         }
-        let mut tx = store.begin().await?;
+        self.seat.if_held(self.watchdog.act(lost, overdue, now)).await.unwrap_or(Ok(()))
+    }
+}
+
+impl Watchdog {
+    async fn act(&self, lost: Vec<(Lease, Intervention)>, overdue: Vec<TaskId>, now: Time) -> Result<()> {
+        let mut tx = self.store.begin().await?;
         for (lease, intervention) in lost {
             match tx.release(&lease, true, now).await {
-                Ok(()) => intervene::record(&mut tx, &lease.task, &intervention, now).await?,
-                Err(error) if error.is::<LeaseLost>() => {}
-                Err(error) => return Err(error),
+                Err(error) if error.is::<LeaseLost>() => continue,
+                released => released?,
             }
+            if intervention.trouble == Trouble::Dead {
+                tx.presume_dead(&lease).await?;
+            }
+            intervene::record(&mut tx, &lease.task, &intervention, now).await?;
         }
         for task in overdue {
             tx.wake(&task, now).await?;
         }
         tx.commit().await
     }
-}
 
-impl Watchdog {
     /// What the task was told to do, and all that it has read from people.
     async fn mandate(&self, id: &TaskId) -> Result<String> {
         let mut db = self.store.read().await?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures::StreamExt;
 use policies::phrases::Phrase;
 use protocol::workspace::Close;
-use protocol::{Failure, Heartbeat, Outcome, State, Task, TaskId, Time};
+use protocol::{Doing, Failure, Heartbeat, Outcome, State, Task, TaskId, Time};
 use store::LeaseLost;
 use tokio::sync::watch;
 
@@ -15,6 +15,7 @@ use crate::ending::{self, Ending};
 use crate::journal::{Entry, Step};
 use crate::pulse::Pulse;
 use crate::transcript::Transcript;
+use crate::workspace::refusal;
 use crate::{Worker, opening, share};
 
 const MOST_INTERRUPTIONS: i64 = 5;
@@ -30,7 +31,7 @@ pub struct Paused;
 
 impl Worker {
     pub(crate) async fn take(&self, id: &str) -> Result<()> {
-        ensure!(!self.shutdown.is_cancelled(), "shutting down");
+        ensure!(!self.node.is_draining(), "this node is draining");
         let id: TaskId = id.parse().map_err(anyhow::Error::msg)?;
         let mut tx = self.store.begin().await?;
         let claimed = tx.claim(&id, Time::now()).await?;
@@ -44,7 +45,7 @@ impl Worker {
             ending::tell_askers(&mut tx, &task, Phrase::Blocked).await?;
             tx.commit().await?;
         }
-        if task.state != State::Running && !self.shutdown.is_cancelled() {
+        if task.state != State::Running && !self.node.is_draining() {
             self.bus.call(&Close { lease: task.lease(), keep: task.state != State::Ended }).await?;
         }
         Ok(())
@@ -57,13 +58,18 @@ impl Worker {
             result = self.work(task, &pulse, nudged) => result,
             result = self.keep_lease(task, &pulse, nudge) => result,
             result = self.show_life(&pulse) => result,
-            () = self.shutdown.cancelled() => Err(Paused.into()),
+            () = self.node.leaving.cancelled() => Err(Paused.into()),
         };
-        let settled = match result {
-            Err(error) if !error.is::<LeaseLost>() => self.recover(task, error).await,
-            result => result,
-        };
-        settled.or_else(|error| if error.is::<LeaseLost>() { Ok(()) } else { Err(error) })
+        let Err(error) = result else { return Ok(()) };
+        // With no heartbeats meanwhile, so that another node takes over if only this one has lost the store.
+        loop {
+            match self.recover(task, &error).await {
+                Err(outage) if store::is_outage(&outage) && !self.node.is_draining() => {
+                    tokio::time::sleep(Heartbeat::EVERY / 4).await
+                }
+                recovered => return recovered,
+            }
+        }
     }
 
     async fn work(&self, task: &Task, pulse: &Pulse, nudged: watch::Receiver<()>) -> Result<()> {
@@ -104,10 +110,24 @@ impl Worker {
         if agent.transcript.steps == 0 {
             agent.record(Step::Opening(agent.opening.clone())).await?;
         }
-        // The loop checks the time between steps; this ends a step that outlasts it.
-        tokio::select! {
+        let drained = async {
+            self.node.draining.cancelled().await;
+            pulse.between_steps().await;
+        };
+        let drained = tokio::select! {
+            biased;
             result = agent.run() => return result,
-            () = pulse.has_worked(time_left) => {}
+            () = drained => true,
+            // The loop checks the time between steps; this ends a step that outlasts it.
+            () = pulse.has_worked(time_left) => false,
+        };
+        if drained {
+            // The workspace may go down with this node.
+            if agent.transcript.unsaved && agent.transcript.pending.is_empty() {
+                pulse.doing(Doing::Acting, Duration::ZERO);
+                refusal(agent.workspace().checkpoint(agent.transcript.steps).await)?.ok();
+            }
+            return Err(Paused.into());
         }
         agent.transcript.time = Duration::MAX;
         let reason = agent.transcript.exceeds(&task.mandate.budget).unwrap_or_default();
@@ -116,14 +136,14 @@ impl Worker {
 
     async fn show_life(&self, pulse: &Pulse) -> Result<()> {
         loop {
-            self.bus.beat(&pulse.beat()).await?;
+            self.bus.beat(&pulse.beat()).await.map_err(Failure::unavailable)?;
             tokio::time::timeout(Heartbeat::EVERY, pulse.moved.notified()).await.ok();
         }
     }
 
     /// Returns only when work must stop. It looks now and then as well, in case a nudge was lost.
     async fn keep_lease(&self, task: &Task, pulse: &Pulse, nudge: watch::Sender<()>) -> Result<()> {
-        let mut nudges = self.bus.nudges(&task.id).await?;
+        let mut nudges = self.bus.nudges(&task.id).await.map_err(Failure::unavailable)?;
         loop {
             let look = async {
                 let mut db = self.store.read().await?;
@@ -142,16 +162,23 @@ impl Worker {
         }
     }
 
-    async fn recover(&self, task: &Task, error: anyhow::Error) -> Result<()> {
+    async fn recover(&self, task: &Task, error: &anyhow::Error) -> Result<()> {
         let (mut tx, lease, now, why) =
             (self.store.begin().await?, task.lease(), Time::now(), format!("{error:#}"));
-        tx.hold(&lease).await?;
+        match tx.hold(&lease).await {
+            Err(lost) if lost.is::<LeaseLost>() => {
+                tx.prove_alive(&lease).await?;
+                return tx.commit().await;
+            }
+            held => held?,
+        }
         match (error.downcast_ref(), error.downcast_ref()) {
             _ if error.is::<Paused>() => tx.release(&lease, false, now).await?,
             (Some(llm::Error::Outage { not_before, .. }), _) => {
                 stall(&mut tx, task, &why, Some(*not_before), now).await?
             }
             (_, Some(Failure::Unavailable(_))) => stall(&mut tx, task, &why, None, now).await?,
+            _ if store::is_outage(error) => stall(&mut tx, task, &why, None, now).await?,
             (Some(_), _) | (_, Some(Failure::Refused(_))) => {
                 ending::tell_askers(&mut tx, task, Phrase::Broken).await?;
                 ending::close(&mut tx, task, Outcome::Failed, &why).await?;

@@ -31,10 +31,9 @@ use std::sync::Arc;
 
 use bus::Bus;
 use llm::Llm;
+use outbox::Node;
 use protocol::Repo;
 use store::Store;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 pub use crate::plan::Saved as SavedPlan;
 use crate::slots::Slots;
@@ -48,7 +47,7 @@ pub struct Worker {
     pub plans_dir: Option<std::path::PathBuf>,
     pub guards: Vec<policies::gate::Guard>,
     pub tasks_at_once: usize,
-    pub shutdown: CancellationToken,
+    pub node: Node,
 }
 
 impl Worker {
@@ -57,26 +56,14 @@ impl Worker {
         self.bus.serve(self.store.clone(), context::show).await
     }
 
-    /// Returns after `shutdown`, once every task in hand is back in the queue.
+    /// Returns once the node drains, and every task in hand is back in the queue.
     pub async fn run(self) {
-        let (worker, in_hand) = (Arc::new(self), TaskTracker::new());
-        let slots = Arc::new(Slots::new(worker.tasks_at_once));
-        let (queues, state) = (slots.queues().to_vec(), (worker.clone(), in_hand.clone(), slots));
-        let (store, bus) = (worker.store.clone(), worker.bus.clone());
-        let consume = outbox::consume_all(store, bus, queues, state, |(worker, in_hand, slots), work| {
-            in_hand.track_future(async move {
-                let _slot = slots.take(work.queue).await?;
-                worker.take(&work.item).await
-            })
-        });
-        let drained = async {
-            worker.shutdown.cancelled().await;
-            in_hand.close();
-            in_hand.wait().await;
+        let (node, slots) = (self.node.clone(), Slots::new(self.tasks_at_once));
+        let lanes = slots.lanes(node.is_alone());
+        let take = |state: Arc<(Self, Slots)>, work: protocol::Work| async move {
+            let _slot = state.1.take(work.queue).await?;
+            state.0.take(&work.item).await
         };
-        tokio::select! {
-            () = consume => {}
-            () = drained => {}
-        }
+        outbox::consume_all(&node, lanes, Arc::new((self, slots)), take).await;
     }
 }

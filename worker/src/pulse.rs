@@ -1,6 +1,7 @@
 //! What a worker is doing and for how long: the evidence that its heartbeats carry.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use protocol::{Doing, Heartbeat, Lease, Move};
@@ -23,6 +24,8 @@ struct State {
     due: Instant,
     /// Before `since`.
     worked: Duration,
+    /// How many model calls it has begun.
+    thoughts: u64,
 }
 
 impl State {
@@ -35,13 +38,20 @@ impl State {
 impl Pulse {
     pub fn new(lease: Lease) -> Self {
         let since = Instant::now();
-        let state = State { beat: Heartbeat::new(lease), since, due: since + LONG, worked: Duration::ZERO };
+        let state = State {
+            beat: Heartbeat::new(lease),
+            since,
+            due: since + LONG,
+            worked: Duration::ZERO,
+            thoughts: 0,
+        };
         Self { state: Mutex::new(state), moved: Notify::new() }
     }
 
     pub fn doing(&self, doing: Doing, may_take: Duration) {
         let (mut state, now) = (self.state(), Instant::now());
         state.worked = state.worked();
+        state.thoughts += u64::from(doing == Doing::Thinking);
         (state.beat.doing, state.since, state.due) = (doing, now, now + may_take);
     }
 
@@ -71,6 +81,22 @@ impl Pulse {
 
     pub fn is_thinking(&self) -> bool {
         self.state().beat.doing == Doing::Thinking
+    }
+
+    /// Resolves when the work is about to ask the model anew, or is proving, which it can do again for free.
+    ///
+    /// It sets no waker: the work changes only while it is polled, so poll this after it, in the same task.
+    pub async fn between_steps(&self) {
+        let begun = self.state().thoughts;
+        std::future::poll_fn(|_| {
+            let state = self.state();
+            if state.thoughts > begun || state.beat.doing == Doing::Proving {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Heartbeat)) {

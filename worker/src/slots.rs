@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::Result;
+use outbox::Lanes;
 use protocol::Queue;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -18,10 +19,15 @@ impl Slots {
         Self { all, free: Semaphore::new(all), requests_waiting: AtomicUsize::new(0) }
     }
 
-    /// How much to take from each queue. One request more than can run is in hand, so that it is next in
-    /// line. Unprompted work leaves one slot to people, unless that is the only one.
-    pub fn queues(&self) -> [(Queue, usize); 2] {
-        [(Queue::Run, self.all + 1), (Queue::Unprompted, self.all.saturating_sub(1).max(1))]
+    /// How much to take from each queue. Unprompted work leaves one slot to people, unless that is the only one.
+    ///
+    /// Alone, a worker has one request more in hand than can run, so that it is next in line. In a cluster
+    /// it asks for nothing that it cannot start, since another node may be free sooner.
+    pub fn lanes(&self, alone: bool) -> Lanes {
+        Lanes {
+            queues: vec![(Queue::Run, self.all + 1), (Queue::Unprompted, self.all.saturating_sub(1).max(1))],
+            in_all: if alone { usize::MAX } else { self.all },
+        }
     }
 
     pub async fn take(&self, queue: Queue) -> Result<SemaphorePermit<'_>> {

@@ -57,8 +57,8 @@ struct Rounds {
 
 impl Briefer {
     /// Each person has rounds of their own, so that one slow mailbox delays nobody else.
-    pub async fn run(self) {
-        let (this, mut under_way) = (Arc::new(self), JoinSet::new());
+    pub async fn run(self: Arc<Self>) {
+        let (this, mut under_way) = (self, JoinSet::new());
         let mut all: HashMap<String, Arc<Mutex<Rounds>>> = HashMap::new();
         loop {
             tokio::time::sleep(TICK).await;
@@ -81,12 +81,12 @@ impl Briefer {
                     || this.wants_mail(&subscription, &rounds, now)
                     || apart(rounds.looked_at, now) >= LOOK_EVERY
                 {
-                    under_way.spawn(async move {
+                    under_way.spawn(store::leases::inherit(async move {
                         if let Err(error) = this.round(&subscription.person, &mut rounds, now).await {
                             tracing::warn!(person = subscription.person, "no briefing yet: {error:#}");
                             tokio::time::sleep(LOOK_EVERY).await;
                         }
-                    });
+                    }));
                 }
             }
         }

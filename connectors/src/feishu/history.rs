@@ -186,8 +186,8 @@ impl Feishu {
         let record = |now: &mut Watched| {
             let chat = now.chat(id);
             chat.mark.merge(chat_mark);
-            for (topic, mark) in topics {
-                chat.topics.entry(topic).or_insert(mark).merge(mark);
+            for (topic, mark) in &topics {
+                chat.topics.entry(topic.clone()).or_insert(*mark).merge(*mark);
             }
             chat.topics
                 .retain(|topic, mark| shown.contains(topic) || watched.compared.since(mark.active) < WEEK);

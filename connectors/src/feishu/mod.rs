@@ -20,7 +20,7 @@ mod webhook;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -138,7 +138,14 @@ impl Connector for Feishu {
         Routes { hooks: webhook::hooks(self.clone()), api: card::trial(self) }
     }
 
+    fn pushed(&self, _id: Option<&str>) {
+        self.pushes.fetch_add(1, Ordering::Relaxed);
+        self.inlet.works(EVENTS, Duration::MAX);
+    }
+
     async fn listen(self: Arc<Self>) {
+        // An earlier term's connection was dropped without a word.
+        self.connected.store(false, Ordering::Relaxed);
         let connection = async {
             match self.keys {
                 Some(_) => self.gap.notify_one(),

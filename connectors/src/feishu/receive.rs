@@ -13,6 +13,7 @@ use super::fetch::{LONGEST_OPENING, Lacking};
 use super::message::Said;
 use super::{EVENTS, Feishu, send, text_at};
 use crate::intake::{Arrival, Incoming, NotStored};
+use crate::signs::Sign;
 
 impl Feishu {
     /// Returns once the event is stored, with the answer if it was a click.
@@ -21,6 +22,7 @@ impl Feishu {
         match text_at(envelope, "/header/event_type") {
             "im.message.receive_v1" => {
                 self.pushes.fetch_add(1, Ordering::Relaxed);
+                self.inlet.pass_on(|| Sign::Pushed(None));
                 let (said, direct) = (Said::pushed(event), event["message"]["chat_type"] == "p2p");
                 if said.id.is_empty() || said.chat.is_empty() {
                     let id = protocol::digest(event.to_string());

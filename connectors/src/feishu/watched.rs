@@ -73,17 +73,23 @@ impl Feishu {
         self.change_watched(note).await.map(drop)
     }
 
-    pub(super) async fn change_watched(&self, change: impl FnOnce(&mut Watched)) -> Result<Watched> {
+    /// `change` is made again if another node has written meanwhile.
+    pub(super) async fn change_watched(&self, change: impl Fn(&mut Watched)) -> Result<Watched> {
         let _alone = self.watching.lock().await;
-        let before: Option<Watched> =
-            self.inlet.bookmark(BOOKMARK).await?.map(|json| serde_json::from_str(&json)).transpose()?;
-        let now = Time::now();
-        let mut watched =
-            before.clone().unwrap_or(Watched { since: now, compared: now, chats: BTreeMap::new() });
-        change(&mut watched);
-        if before.as_ref() != Some(&watched) {
-            self.inlet.set_bookmark(BOOKMARK, &serde_json::to_string(&watched)?).await?;
+        loop {
+            let (read, now) = (self.inlet.bookmark(BOOKMARK).await?, Time::now());
+            let before: Option<Watched> = read.as_deref().map(serde_json::from_str).transpose()?;
+            let mut watched =
+                before.clone().unwrap_or(Watched { since: now, compared: now, chats: BTreeMap::new() });
+            change(&mut watched);
+            if before.as_ref() == Some(&watched)
+                || self
+                    .inlet
+                    .swap_bookmark(BOOKMARK, read.as_deref(), &serde_json::to_string(&watched)?)
+                    .await?
+            {
+                return Ok(watched);
+            }
         }
-        Ok(watched)
     }
 }

@@ -176,9 +176,27 @@ impl Connector for GitHub {
         Routes { hooks: webhook::hooks(self), ..Routes::default() }
     }
 
+    async fn prepare(&self) {
+        self.identify().await;
+    }
+
+    fn pushed(&self, id: Option<&str>) {
+        match id {
+            Some(id) => self.deliveries.came(id),
+            None => {
+                self.deliveries.all_came();
+                self.poll_now.notify_one();
+            }
+        }
+    }
+
     async fn listen(self: Arc<Self>) {
-        let login = self.identify().await;
-        self.keep_polling(&login).await;
+        let mut login = self.login.subscribe();
+        let known =
+            login.wait_for(|login| matches!(login, Login::Known(_))).await.ok().map(|login| login.clone());
+        if let Some(Login::Known(login)) = known {
+            self.keep_polling(&login).await;
+        }
     }
 
     async fn complete(&self, event: &mut Event) -> Result<Vec<File>, Failure> {

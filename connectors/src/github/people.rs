@@ -29,16 +29,16 @@ struct Permission {
 
 impl GitHub {
     /// Returns once the host has said whose credentials these are.
-    pub(super) async fn identify(&self) -> String {
+    pub(super) async fn identify(&self) {
         loop {
             match self.api.login().await {
                 Ok(login) => {
                     tracing::info!("GitHub knows Tomte as {login}");
                     // It only clears a fault: good credentials are no evidence of hearing.
-                    if self.login.send_replace(Login::Known(login.clone())) == Login::Unknown {
+                    if self.login.send_replace(Login::Known(login)) == Login::Unknown {
                         self.inlet.works(AUTHENTICATION, Duration::MAX);
                     }
-                    return login;
+                    return;
                 }
                 Err(why) => self.inlet.fails(AUTHENTICATION, why),
             }

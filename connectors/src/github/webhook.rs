@@ -19,7 +19,9 @@ use super::events::Reader;
 use super::objects::{Repository, Run};
 use super::payload::{self, News, Payload};
 use super::people::is_name;
+use crate::connector::Connector;
 use crate::intake::NotStored;
+use crate::signs::Sign;
 
 /// GitHub delivers nothing larger.
 const LARGEST_BODY: usize = 25 << 20;
@@ -74,28 +76,30 @@ async fn receive(
         Ok(Some(News::New(found))) => {
             let id = found.event.id.clone();
             github.hear_new(found).await?;
-            github.deliveries.came(&id);
+            github.webhook_came(Some(&id));
         }
         Ok(Some(News::Edited(found))) => {
             let id = found.event.id.clone();
             github.hear_edit(found).await?;
-            github.deliveries.came(&id);
+            github.webhook_came(Some(&id));
         }
         Ok(Some(News::Labeled(issue))) => {
             if !github.hear_labels(&reader, &issue).await? {
                 return Ok(NO_EVENT.into_response());
             }
         }
-        Ok(Some(News::Unnamed)) => {
-            github.deliveries.all_came();
-            github.poll_now.notify_one();
-        }
+        Ok(Some(News::Unnamed)) => github.webhook_came(None),
         Err(error) => drop(github.set_aside(&repo.full_name, kind, &json, &error.to_string()).await?),
     }
     Ok(StatusCode::ACCEPTED.into_response())
 }
 
 impl GitHub {
+    fn webhook_came(&self, id: Option<&str>) {
+        self.pushed(id);
+        self.inlet.pass_on(|| Sign::Pushed(id.map(str::to_owned)));
+    }
+
     /// An event's thread is fixed when it is stored, so the pull request is looked up first.
     async fn hear_ci(&self, reader: &Reader<'_>, kind: Kind, run: &Run) -> Result<Response, NotStored> {
         let Some(repo) = self.repos.iter().find(|repo| repo.eq_ignore_ascii_case(&reader.repo.full_name))
@@ -109,7 +113,7 @@ impl GitHub {
         let Some(found) = reader.failure(kind, run, &pulls) else { return Ok(NO_EVENT.into_response()) };
         let id = found.event.id.clone();
         self.hear_new(found).await?;
-        self.deliveries.came(&id);
+        self.webhook_came(Some(&id));
         Ok(StatusCode::ACCEPTED.into_response())
     }
 }

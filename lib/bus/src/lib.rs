@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use async_nats::connection::State;
 use protocol::Secret;
 
-pub use queues::{Consumer, Taken};
+pub use queues::{ACK_WAIT, Consumer, QueueState, Taken};
 pub use server::Server;
 
 /// The `[nats]` table.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::context::CreateStreamErrorKind;
 use async_nats::jetstream::stream::{Config, RetentionPolicy, StorageType};
 use async_nats::jetstream::{self, AckKind};
 use futures::StreamExt;
@@ -12,22 +13,61 @@ use protocol::{Queue, Work};
 use crate::Bus;
 
 const STREAM: &str = "TOMTE_WORK";
-const ACK_WAIT: Duration = Duration::from_secs(10);
+/// How soon work that was not acknowledged comes again.
+pub const ACK_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_PULL: Duration = Duration::from_secs(5);
+const REPLICAS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct QueueState {
+    /// Changes whenever the stream had to be made anew.
+    pub created: i128,
+    last_sequence: u64,
+}
+
+impl QueueState {
+    /// Whether it is the same stream, but has lost what it held.
+    pub fn has_forgotten(&self, earlier: &Self) -> bool {
+        self.created == earlier.created && self.last_sequence < earlier.last_sequence
+    }
+}
 
 impl Bus {
-    /// Makes the stream if it is missing. The result changes whenever it had to be made anew.
-    pub async fn ensure_queues(&self) -> Result<i128> {
-        let config = Config {
-            name: STREAM.to_owned(),
-            subjects: vec!["tomte.work.*".to_owned()],
-            retention: RetentionPolicy::WorkQueue,
-            storage: StorageType::Memory,
-            ..Config::default()
+    /// Makes the stream if it is missing, on three servers if there are as many.
+    pub async fn ensure_queues(&self) -> Result<QueueState> {
+        let with = |num_replicas| {
+            self.jetstream.get_or_create_stream(Config {
+                name: STREAM.to_owned(),
+                subjects: vec!["tomte.work.*".to_owned()],
+                retention: RetentionPolicy::WorkQueue,
+                storage: StorageType::Memory,
+                num_replicas,
+                ..Config::default()
+            })
         };
-        let stream =
-            self.jetstream.get_or_create_stream(config).await.context("NATS needs JetStream enabled")?;
-        Ok(stream.cached_info().created.unix_timestamp_nanos())
+        let replicas = if self.client.server_info().cluster.is_some() { REPLICAS } else { 1 };
+        let stream = match with(replicas).await {
+            Err(error) if replicas > 1 && matches!(error.kind(), CreateStreamErrorKind::JetStream(_)) => {
+                with(1).await
+            }
+            stream => stream,
+        };
+        let stream = stream.context("NATS needs JetStream enabled, and a majority of its servers")?;
+        let info = stream.cached_info();
+        Ok(QueueState {
+            created: info.created.unix_timestamp_nanos(),
+            last_sequence: info.state.last_sequence,
+        })
+    }
+
+    /// A stream with no leader is deleted without an answer, so none is expected.
+    pub async fn delete_queues(&self) {
+        self.jetstream.delete_stream(STREAM).await.ok();
+    }
+
+    /// Only JetStream's leader answers this, so a server that is cut off from the others cannot.
+    pub async fn has_majority(&self) -> bool {
+        self.jetstream.query_account().await.is_ok()
     }
 
     /// Returns once JetStream has all of it.
@@ -67,30 +107,22 @@ fn subject(queue: Queue) -> String {
 pub struct Consumer(PullConsumer);
 
 impl Consumer {
-    /// Takes one piece, so that work never waits in a busy process while another is free.
-    pub async fn next(&mut self) -> Result<Taken> {
-        loop {
-            let pull = async {
-                self.0
-                    .batch()
-                    .max_messages(1)
-                    .expires(LONGEST_PULL)
-                    .messages()
-                    .await?
-                    .next()
-                    .await
-                    .transpose()
-            };
-            let pulled = tokio::time::timeout(LONGEST_PULL + Duration::from_secs(1), pull).await;
-            match pulled.context("the queue did not answer")?.map_err(|error| anyhow!(error))? {
-                Some(message) => match serde_json::from_slice(&message.payload) {
-                    Ok(work) => return Ok(Taken { work, message }),
-                    Err(_) => message.ack_with(AckKind::Term).await.map_err(|error| anyhow!(error))?,
-                },
-                // Fails if the server came back without this consumer.
-                None => drop(self.0.info().await?),
-            }
+    /// Takes one piece, so that work never waits in a busy process while another is free. Gives `None`
+    /// if nothing has come for a while.
+    pub async fn next(&mut self) -> Result<Option<Taken>> {
+        let pull = async {
+            self.0.batch().max_messages(1).expires(LONGEST_PULL).messages().await?.next().await.transpose()
+        };
+        let pulled = tokio::time::timeout(LONGEST_PULL + Duration::from_secs(1), pull).await;
+        match pulled.context("the queue did not answer")?.map_err(|error| anyhow!(error))? {
+            Some(message) => match serde_json::from_slice(&message.payload) {
+                Ok(work) => return Ok(Some(Taken { work, message })),
+                Err(_) => message.ack_with(AckKind::Term).await.map_err(|error| anyhow!(error))?,
+            },
+            // Fails if the server came back without this consumer.
+            None => drop(self.0.info().await?),
         }
+        Ok(None)
     }
 }
 
@@ -113,7 +145,12 @@ impl Taken {
         }
     }
 
-    pub async fn acknowledge(&self) -> Result<()> {
-        self.message.ack().await.map_err(|error| anyhow!(error))
+    pub async fn acknowledge(&self) {
+        self.message.ack().await.ok();
+    }
+
+    /// For another process to take, once this one's last request for work has been withdrawn.
+    pub async fn give_back(&self) {
+        self.message.ack_with(AckKind::Nak(Some(Duration::from_millis(100)))).await.ok();
     }
 }

@@ -3,10 +3,14 @@
 use anyhow::Result;
 use futures::{Stream, StreamExt};
 use protocol::{Heartbeat, TaskId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Bus;
 
 const HEARTBEATS: &str = "tomte.heartbeat";
+const WAKES: &str = "tomte.wake";
+const SIGNS: &str = "tomte.signs";
 
 fn nudge_subject(task: &str) -> String {
     format!("tomte.nudge.{task}")
@@ -18,7 +22,34 @@ impl Bus {
     }
 
     pub async fn heartbeats(&self) -> Result<impl Stream<Item = Heartbeat> + Unpin + use<>> {
-        let messages = self.client.subscribe(HEARTBEATS).await?;
+        self.follow(HEARTBEATS).await
+    }
+
+    /// Tells the other nodes that this one has committed something.
+    pub async fn wake(&self, node: &str) -> Result<()> {
+        Ok(self.client.publish(WAKES, node.to_owned().into()).await?)
+    }
+
+    /// Yields whenever another node than this one has.
+    pub async fn wakes(&self, node: &str) -> Result<impl Stream<Item = ()> + Unpin + use<>> {
+        let (node, messages) = (node.to_owned(), self.client.subscribe(WAKES).await?);
+        Ok(messages.filter(move |message| std::future::ready(message.payload != node)).map(drop))
+    }
+
+    /// From one connectors node to the one that holds their lease.
+    pub async fn pass_on(&self, sign: &impl Serialize) -> Result<()> {
+        Ok(self.client.publish(SIGNS, serde_json::to_vec(sign)?.into()).await?)
+    }
+
+    pub async fn signs<T: DeserializeOwned>(&self) -> Result<impl Stream<Item = T> + Unpin + use<T>> {
+        self.follow(SIGNS).await
+    }
+
+    async fn follow<T: DeserializeOwned>(
+        &self,
+        subject: &'static str,
+    ) -> Result<impl Stream<Item = T> + Unpin + use<T>> {
+        let messages = self.client.subscribe(subject).await?;
         Ok(messages.filter_map(|message| std::future::ready(serde_json::from_slice(&message.payload).ok())))
     }
 

@@ -17,6 +17,7 @@ pub mod meetings;
 pub mod memories;
 mod notices;
 mod open;
+mod outages;
 mod outbox;
 pub mod outreach;
 mod oversight;
@@ -42,7 +43,7 @@ use anyhow::Result;
 use protocol::text::without_nul as text;
 use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyConnection, AnyPool, Row, Transaction};
+use sqlx::{Any, AnyPool, Row, Transaction};
 use tokio::sync::{Notify, watch};
 
 pub use actions::Action;
@@ -53,6 +54,7 @@ pub use checkpoints::Checkpoint;
 pub use events::*;
 pub use gauges::Census;
 pub use notices::*;
+pub use outages::is_outage;
 pub use policies::*;
 pub use routing::*;
 pub use suites::*;
@@ -65,34 +67,69 @@ pub struct Store {
     readers: AnyPool,
     writer: AnyPool,
     begin: &'static str,
-    enqueued: Arc<Notify>,
+    enqueued: Arc<Bells>,
     updated: watch::Sender<()>,
 }
 
+#[derive(Default)]
+struct Bells {
+    relay: Notify,
+    /// Rung only for this process's own commits.
+    peers: Notify,
+}
+
 impl Store {
+    /// For a process that must outlast a database that falls silent.
+    pub async fn wary(mut self) -> Self {
+        if self.is_remote() {
+            for pool in [&mut self.readers, &mut self.writer] {
+                let wary = outages::wary(pool);
+                std::mem::replace(pool, wary).close().await;
+            }
+        }
+        self
+    }
+
+    fn is_remote(&self) -> bool {
+        self.writer.connect_options().database_url.scheme() != "sqlite"
+    }
+
     pub async fn read(&self) -> Result<Db> {
         Ok(Db::Reading(self.readers.acquire().await?))
     }
 
     pub async fn begin(&self) -> Result<Tx> {
         // In a task of its own: cancelled half-way, it would leave the write lock with an idle connection.
-        let (writer, begin) = (self.writer.clone(), self.begin);
-        let db = Db::Writing(tokio::spawn(async move { writer.begin_with(begin).await }).await??);
-        Ok(Tx {
-            db,
+        let (writer, begin, remote) = (self.writer.clone(), self.begin, self.is_remote());
+        let begin = async move { outages::in_time(remote, writer.begin_with(begin)).await };
+        let mut tx = Tx {
+            db: Db::Writing(tokio::spawn(begin).await??),
             enqueued: false,
-            relay: self.enqueued.clone(),
+            bells: self.enqueued.clone(),
             news: Default::default(),
             updated: self.updated.clone(),
-        })
+        };
+        tx.fence().await?;
+        Ok(tx)
     }
 
-    /// Resolves once this process has committed something to the outbox.
+    /// Resolves once something may have been committed to the outbox.
     pub async fn enqueued(&self) {
-        self.enqueued.notified().await;
+        self.enqueued.relay.notified().await;
     }
 
-    /// Changes when this process commits an update.
+    /// Resolves once this process has committed something that others wait for.
+    pub async fn committed(&self) {
+        self.enqueued.peers.notified().await;
+    }
+
+    /// Another process has.
+    pub fn wake(&self) {
+        self.enqueued.relay.notify_one();
+        self.updated.send_replace(());
+    }
+
+    /// Changes when an update may have been committed.
     pub fn updated(&self) -> watch::Receiver<()> {
         self.updated.subscribe()
     }
@@ -109,10 +146,10 @@ pub enum Db {
 }
 
 impl Db {
-    fn conn(&mut self) -> &mut AnyConnection {
+    fn conn(&mut self) -> outages::Timed<'_> {
         match self {
-            Self::Reading(connection) => connection,
-            Self::Writing(transaction) => transaction,
+            Self::Reading(connection) => outages::Timed(connection),
+            Self::Writing(transaction) => outages::Timed(transaction),
         }
     }
 }
@@ -121,7 +158,7 @@ impl Db {
 pub struct Tx {
     db: Db,
     enqueued: bool,
-    relay: Arc<Notify>,
+    bells: Arc<Bells>,
     news: updates::News,
     updated: watch::Sender<()>,
 }
@@ -130,13 +167,16 @@ impl Tx {
     pub async fn commit(mut self) -> Result<()> {
         let has_news = self.write_news(protocol::Time::now()).await?;
         if let Db::Writing(transaction) = self.db {
-            transaction.commit().await?;
+            outages::in_time(outages::is_remote(&transaction), transaction.commit()).await?;
         }
         if has_news {
             self.updated.send_replace(());
         }
         if self.enqueued {
-            self.relay.notify_one();
+            self.bells.relay.notify_one();
+        }
+        if self.enqueued || has_news {
+            self.bells.peers.notify_one();
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use protocol::{Queue, Time, Work};
+use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
 use crate::{Db, Tx, placeholders, required, text};
@@ -47,13 +48,19 @@ impl Db {
     pub async fn unpublished(&mut self, limit: i64) -> Result<Vec<(Time, Work)>> {
         let select =
             query("SELECT * FROM outbox WHERE published = 0 ORDER BY due_at, id LIMIT $1").bind(limit);
-        let mut rows = Vec::new();
-        for row in select.fetch_all(self.conn()).await? {
-            let work =
-                Work { id: row.try_get("id")?, queue: required(&row, "queue")?, item: row.try_get("item")? };
-            rows.push((Time(row.try_get("due_at")?), work));
-        }
-        Ok(rows)
+        let rows = select.fetch_all(self.conn()).await?;
+        rows.iter().map(|row| Ok((Time(row.try_get("due_at")?), work(row)?))).collect()
+    }
+
+    /// A queue's oldest rows that were due by then, without those of tasks that have a worker.
+    pub async fn untaken(&mut self, queue: Queue, due_by: Time, limit: i64) -> Result<Vec<Work>> {
+        let select = query(
+            "SELECT * FROM outbox WHERE queue = $1 AND due_at <= $2
+             AND NOT EXISTS (SELECT 1 FROM tasks WHERE tasks.id = outbox.item AND state = 'running')
+             ORDER BY due_at, id LIMIT $3",
+        );
+        let select = select.bind(<&str>::from(queue)).bind(due_by.0).bind(limit);
+        select.fetch_all(self.conn()).await?.iter().map(work).collect()
     }
 
     /// Each queue with work that was due by then and is not done, and when its oldest was due.
@@ -69,4 +76,8 @@ impl Db {
         let id: Option<i64> = select.fetch_optional(self.conn()).await?;
         Ok(id.is_some())
     }
+}
+
+fn work(row: &AnyRow) -> Result<Work> {
+    Ok(Work { id: row.try_get("id")?, queue: required(row, "queue")?, item: row.try_get("item")? })
 }

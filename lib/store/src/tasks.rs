@@ -68,6 +68,23 @@ impl Tx {
         self.enqueue(queue, lease.task.as_str(), due_at).await
     }
 
+    /// Notes why the watchdog released a task.
+    pub async fn presume_dead(&mut self, lease: &Lease) -> Result<()> {
+        let update = query("UPDATE tasks SET presumed_dead = $1 WHERE id = $2");
+        update.bind(lease.epoch).bind(lease.task.as_str()).execute(self.conn()).await?;
+        Ok(())
+    }
+
+    /// A worker that was taken for dead was only cut off, so that interruption does not count.
+    pub async fn prove_alive(&mut self, lease: &Lease) -> Result<()> {
+        let update = query(
+            "UPDATE tasks SET interruptions = interruptions - 1, presumed_dead = NULL
+             WHERE id = $1 AND presumed_dead = $2 AND interruptions > 0",
+        );
+        update.bind(lease.task.as_str()).bind(lease.epoch).execute(self.conn()).await?;
+        Ok(())
+    }
+
     /// Notes that a task waits for a service, and returns since when it has.
     pub async fn stall(&mut self, id: &TaskId, why: &str, now: Time) -> Result<Time> {
         let update = query_scalar(
