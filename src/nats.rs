@@ -8,25 +8,24 @@ use crate::runners;
 
 pub async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
     let (bus, server) = match &config.nats_url {
-        Some(urls) => (Bus::dial(urls, &config.nats, login(config)?, Reach::Team).await?, None),
+        Some(urls) => (Bus::dial(urls, &config.nats, login(config)?, reach(config)).await?, None),
         None => {
             let server = bus::Server::start(&config.data_dir.join("nats")).await?;
             (Bus::connect(&server.url, Some(&server.token)).await?.with_reach(Reach::Private), Some(server))
         }
     };
-    bus.ensure_queues().await?;
+    if !config.roles.is_only_runner() {
+        bus.ensure_queues().await?;
+    }
     Ok((bus.with_runner(&runners::name(config)?), server))
 }
 
-/// For a process whose only role is the runner's. It is one of the team's nodes only if it could open
-/// their database, so that nobody's own computer gets work that was not given to it by name.
-pub async fn open_for_runner(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
-    let urls = config.nats_url.as_ref().context("a runner on its own needs `nats_url`")?;
+/// A runner on its own is one of the team's nodes only if it could open their database, so that nobody's
+/// computer gets work that was not given to it by name.
+fn reach(config: &Config) -> Reach {
     let has_database =
         config.database_url.is_some() || config.database_url_env.as_deref().and_then(variable).is_some();
-    let reach = if has_database { Reach::Team } else { Reach::Remote };
-    let bus = Bus::dial(urls, &config.nats, login(config)?, reach).await?;
-    Ok((bus.with_runner(&runners::name(config)?), None))
+    if has_database || !config.roles.is_only_runner() { Reach::Team } else { Reach::Remote }
 }
 
 fn login(config: &Config) -> Result<Login> {

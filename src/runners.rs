@@ -56,6 +56,7 @@ fn own_repos(config: &Config) -> Result<Vec<Repo>> {
 pub async fn open_runner(config: &Config) -> Result<Option<Runner>> {
     let repos = own_repos(config)?;
     if repos.is_empty() {
+        ensure!(!config.roles.is_only_runner(), "no [[repos]] table is for the runner {}", name(config)?);
         return Ok(None);
     }
     for (name, folder) in repos.iter().filter_map(|repo| Some((&repo.name, repo.folder.as_ref()?))) {

@@ -17,7 +17,7 @@ use async_nats::connection::State;
 use protocol::Secret;
 
 pub use access::{Login, Settings};
-pub use queues::{Consumer, Taken};
+pub use queues::{ACK_WAIT, Consumer, QueueState, Taken};
 pub use server::Server;
 
 #[derive(Clone)]
