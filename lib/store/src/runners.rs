@@ -27,11 +27,18 @@ impl Tx {
     }
 
     /// Queues a running task again for when one of `runners` is back, or for `due_at`.
-    pub async fn await_runner(&mut self, lease: &Lease, runners: &[String], due_at: Time) -> Result<()> {
+    pub async fn await_runner(
+        &mut self,
+        lease: &Lease,
+        runners: &[String],
+        since: Time,
+        due_at: Time,
+    ) -> Result<()> {
         self.release(lease, false, due_at).await?;
-        let update = query("UPDATE tasks SET awaited_runners = $1 WHERE id = $2");
+        let update = query("UPDATE tasks SET awaited_runners = $1, stalled_at = $2 WHERE id = $3");
         update
             .bind(format!(" {} ", runners.join(" ")))
+            .bind(since.0)
             .bind(lease.task.as_str())
             .execute(self.conn())
             .await?;

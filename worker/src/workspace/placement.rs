@@ -62,14 +62,11 @@ impl Worker {
     async fn await_runner(&self, task: &Task, runners: &[String], again: bool) -> Result<()> {
         let (mut tx, now) = (self.store.begin().await?, Time::now());
         let why = format!("the runner {} is offline", runners.join(" or "));
-        let since = tx.stall(&task.id, &why, now).await?;
+        // Kept recent, or a short outage after a long sleep would look like days of one.
+        let since = tx.stall(&task.id, &why, now).await?.max(now - NOTICEABLE);
         let is_noticeable = now.since(since) >= NOTICEABLE;
-        tx.await_runner(
-            &task.lease(),
-            runners,
-            if is_noticeable { now + LOOK_AGAIN } else { since + NOTICEABLE },
-        )
-        .await?;
+        let due_at = if is_noticeable { now + LOOK_AGAIN } else { since + NOTICEABLE };
+        tx.await_runner(&task.lease(), runners, since, due_at).await?;
         if is_noticeable {
             ending::tell_askers(&mut tx, task, Phrase::Offline).await?;
         }
