@@ -29,8 +29,9 @@ impl Bus {
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply, Failure> {
         let subject = self.subject::<R>();
         let call = async {
-            let reply =
-                self.exchange(&self.asking::<R>(), &subject, serde_json::to_vec(request)?.into()).await?;
+            let (line, body) = (self.asking::<R>(), serde_json::to_vec(request)?.into());
+            // On the heap, since a proof nests many calls, and their futures would fill the stack.
+            let reply = Box::pin(self.exchange(&line, &subject, body)).await?;
             anyhow::Ok(serde_json::from_slice(&reply)?)
         };
         call.await.map_err(|error| Failure::Unavailable(format!("{subject}: {error:#}")))?
