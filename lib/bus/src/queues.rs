@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::context::CreateStreamErrorKind;
+use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{Config, RetentionPolicy, StorageType};
 use async_nats::jetstream::{self, AckKind};
 use futures::StreamExt;
 use protocol::{Queue, Work};
+use serde::de::IgnoredAny;
 
 use crate::Bus;
 
@@ -67,7 +69,8 @@ impl Bus {
 
     /// Only JetStream's leader answers this, so a server that is cut off from the others cannot.
     pub async fn has_majority(&self) -> bool {
-        self.jetstream.query_account().await.is_ok()
+        // The client's own type for the answer has fields that server 2.9 does not send.
+        matches!(self.jetstream.request("INFO", &()).await, Ok(Response::Ok(IgnoredAny)))
     }
 
     /// Returns once JetStream has all of it.
