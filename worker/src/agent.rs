@@ -52,7 +52,7 @@ impl<'a> Agent<'a> {
                 return Err(crate::lease::Paused.into());
             }
             if let Some(call) = self.transcript.pending.front().cloned() {
-                let done = self.use_tool(&call).await?;
+                let done = Box::pin(self.use_tool(&call)).await?;
                 self.resumed = false;
                 match done {
                     Done::Result(text, mark) => self.record_result(&call, text, mark).await?,

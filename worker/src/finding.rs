@@ -27,11 +27,12 @@ impl Agent<'_> {
             return Ok(());
         }
         self.pulse.doing(Doing::Proving, LONG);
-        let reproductions = match proof::reproduce(&self.ground(&self.opening.base), &submission).await {
-            Ok(reproductions) if !reproductions.is_empty() => reproductions,
-            Err(proof::Error::Unavailable(why)) => return Err(protocol::Failure::Unavailable(why).into()),
-            _ => return Ok(()),
-        };
+        let reproductions =
+            match Box::pin(proof::reproduce(&self.ground(&self.opening.base), &submission)).await {
+                Ok(reproductions) if !reproductions.is_empty() => reproductions,
+                Err(proof::Error::Unavailable(why)) => return Err(protocol::Failure::Unavailable(why).into()),
+                _ => return Ok(()),
+            };
         let finding = Finding {
             base: self.opening.base.commit.clone(),
             patch: mask(&submission.diffs().0).into_owned(),

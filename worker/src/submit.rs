@@ -159,7 +159,8 @@ impl Agent<'_> {
         if let Some(proof) = self.transcript.proved.get(&(claim.clone(), base.commit.clone())).cloned() {
             return Ok(Proved { tree, patch, submission, proof });
         }
-        let proof = proof::prove(&self.ground(base), terms, &submission).await;
+        // Its future is large, and would be part of every caller's.
+        let proof = Box::pin(proof::prove(&self.ground(base), terms, &submission)).await;
         let found = proof.as_ref().map_or_else(ToString::to_string, |proof| proof.with_fix.to_string());
         self.pulse.update(|beat| beat.tests = Some(one_line(&mask(&found), 200)));
         let mut proof = masked(proof?);
