@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use protocol::sources::{Bundle, Bundled, MoreOfBundle};
 use tokio::sync::Notify;
 
 use super::remote;
@@ -180,4 +181,20 @@ async fn a_runner_works_only_on_what_its_own_configuration_lists() {
     assert!(
         remote("ana", &nats.url()).refusal_to_run().await.contains("a runner named ana is connected already")
     );
+}
+
+#[tokio::test]
+async fn a_node_that_never_fetched_a_pull_request_still_bundles_its_commit() {
+    let ((_model, repo, mut tomte), nats) = (setting().await, Nats::start(1).await);
+    let commit = repo.git(&["commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Proposed"]);
+    repo.git(&["update-ref", "refs/pull/1/head", &commit]);
+    tomte.set(&format!("nats_url = '{}'", nats.url())).start().await;
+    let bus = bus::Bus::connect(&nats.url(), None).await.unwrap();
+
+    let bundle =
+        Bundle { repo: "acme/calc".to_owned(), commit: commit.clone(), have: None, supplement: None };
+    let Bundled { node, id, .. } = bus.call(&bundle).await.unwrap();
+
+    let part = bus.with_node(&node).call(&MoreOfBundle { id, offset: 0 }).await.unwrap();
+    assert!(part.last && part.bytes.text().contains(&format!("{commit} refs/tomte/bundled")));
 }
