@@ -22,7 +22,7 @@ crate::on_both_databases! {
         // The kill finds up to twenty requests with hanging workers or queued for one, and the rest with the router.
         let start = route("start", "", "Answer");
         model.then(Role::Router, vec![start.clone(); 20]).always(Role::Router, hang()).always(Role::Worker, hang());
-        tomte.database(database).start().await;
+        tomte.database(database).set("memory.reflect_after = 0").start().await;
         let request = |n| json!({"id": format!("m{n}"), "thread": format!("chat{}", n % 5), "author": "dev", "text": "hi", "addressed": true});
         for n in 0..50 {
             tomte.post("events", request(n)).await;
