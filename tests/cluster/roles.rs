@@ -25,6 +25,7 @@ async fn six_nodes_with_one_role_and_only_its_secrets_turn_an_issue_into_a_pull_
         .unwrap()
         .insert("worker".into(), own.parse::<toml::Table>().unwrap().into());
     model.then(Role::Filter, [matches(1, "mean")]).will_fix();
+    template.set("runner.pool = ['hands']");
     let cluster = Cluster::new(template, 1).await;
     let mut nodes = ["connectors", "router", "worker", "watchdog", "dashboard", "runner"]
         .map(|role| cluster.node(&[role]));
@@ -34,7 +35,7 @@ async fn six_nodes_with_one_role_and_only_its_secrets_turn_an_issue_into_a_pull_
     }
     worker.env("WORKER_KEY", "a-key-for-workers");
     runner.config.remove("database_url");
-    runner.set("database_url_env = 'UNSET'").spawn();
+    runner.set("database_url_env = 'UNSET'\nrunner.name = 'hands'").spawn();
     tokio::join!(connectors.start(), router.start(), worker.start(), watchdog.start(), dashboard.start());
     eventually("the runner", async || runner.log().contains("Tomte is running as: runner").then_some(()))
         .await;

@@ -12,8 +12,9 @@ use crate::support::repo::Repo;
 use crate::support::tomte::Tomte;
 use crate::support::{column, eventually, serve};
 
-const THOUGHT: Duration = Duration::from_secs(5);
-const ROUNDS: usize = 3;
+/// Long enough that the nodes' sharing of one busy machine does not show.
+const THOUGHT: Duration = Duration::from_secs(15);
+const ROUNDS: usize = 2;
 
 async fn slow_model() -> String {
     let respond = async || {
@@ -45,6 +46,7 @@ async fn with_a_slow_model_four_workers_finish_three_and_a_half_times_the_tasks_
         "repos = [{{ name = 'acme/calc', url = {:?}, test = 'true' }}]\nlimits.tasks_at_once = 1",
         repo.path
     ));
+    template.set("search.embeddings = false");
     let cluster = Cluster::new(template, 1).await;
     let front = cluster.start(&["connectors,router,runner,watchdog,dashboard"]).await;
     let mut workers = vec![cluster.start(&["worker"]).await];

@@ -60,11 +60,11 @@ async fn a_node_frozen_past_its_leases_says_nothing_twice_and_costs_its_task_not
     );
     model.then(Role::Worker, [Answer::After(thought.clone(), answer("Stale.").into()), hang()]);
     let cluster = Cluster::new(template, 1).await;
-    let first = cluster.start(&[]).await;
-    holds(&first, &LEASES).await;
-    let id = first.assign("work").await;
+    let first = cluster.start(&["router,worker,watchdog"]).await;
+    holds(&first, &["outbox", "router", "watchdog"]).await;
+    let second = cluster.start(&["connectors,router,runner,watchdog,dashboard"]).await;
+    let id = second.assign("work").await;
     model.asked(Role::Worker, 1).await;
-    let second = cluster.start(&["connectors,router,worker,watchdog,dashboard"]).await;
     github.comment(&second, 7, "maintainer", "@acme-bot hello").await;
     model.asked(Role::Router, 1).await;
 

@@ -116,7 +116,7 @@ impl Worker {
         };
         let drained = tokio::select! {
             biased;
-            result = agent.run() => return result,
+            result = Box::pin(agent.run()) => return result,
             () = drained => true,
             // The loop checks the time between steps; this ends a step that outlasts it.
             () = pulse.has_worked(time_left) => false,

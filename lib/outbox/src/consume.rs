@@ -220,7 +220,8 @@ impl Desk {
         let due = db.is_undone(work).await? && !db.paused().await?;
         drop(db);
         if due {
-            handle(work.clone()).await?;
+            // On the heap, or each caller up to here would have room for it on its stack.
+            Box::pin(handle(work.clone())).await?;
             let mut tx = store.begin().await?;
             tx.mark_done(&[work.id]).await?;
             tx.commit().await?;
