@@ -231,6 +231,7 @@ impl Config {
         ensure!(self.limits.percent_for_requests <= 100, "limits.percent_for_requests must be from 0 to 100");
         self.search.check()?;
         self.nats.anchor(&anchor);
+        self.runner.apply(&mut self.repos)?;
         self.retention.check()?;
         policies::people::check(&self.people)?;
         for name in self.mailboxes.keys() {

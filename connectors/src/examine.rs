@@ -7,8 +7,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use bus::Bus;
 use protocol::Source;
-use protocol::sources::{Bundle, Fetch};
-use protocol::supplement::Supplement;
 use serde::Serialize;
 use store::Store;
 
@@ -75,15 +73,7 @@ impl Examiner<'_> {
         let github = github.and_then(|settings| {
             github::connect(settings, self.secrets, self.inlet(Source::Github), &self.origins).ok()
         });
-        let repos = Arc::new(Repos::new(dir, self.origins.clone(), github));
-        let fetch = bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await });
-        let supplement =
-            bus.serve(repos.clone(), |repos, ask: Supplement| async move { repos.supplement(&ask).await });
-        let bundle = bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await });
-        let (fetch, supplement, bundle) = (fetch.await?, supplement.await?, bundle.await?);
-        Ok(async {
-            tokio::join!(fetch, supplement, bundle);
-        })
+        Arc::new(Repos::new(dir, self.origins.clone(), github, bus.clone())).serve().await
     }
 
     /// It leads nowhere.

@@ -36,8 +36,7 @@ use anyhow::Result;
 use llm::Llm;
 use outbox::Node;
 use protocol::schedule::Recheck;
-use protocol::sources::{Bundle, Fetch, IsMember};
-use protocol::supplement::Supplement;
+use protocol::sources::IsMember;
 use protocol::{FetchPull, LookUpPull, Source};
 
 pub use connector::{Routes, Secrets};
@@ -128,7 +127,8 @@ impl Connectors<'_> {
                 calendar::connect(calendars, secrets, inlet(Source::Calendar), &attention)?,
             );
         }
-        let (sources, repos): (Sources, _) = (Arc::new(sources), Arc::new(Repos::new(dir, origins, github)));
+        let (sources, repos): (Sources, _) =
+            (Arc::new(sources), Arc::new(Repos::new(dir, origins, github, bus.clone())));
 
         let mut routes = Routes::default();
         for (&source, connector) in sources.iter() {
@@ -176,8 +176,7 @@ impl Connectors<'_> {
         let prepare = futures::future::join_all(sources.values().cloned().map(prepare).collect::<Vec<_>>());
         let desk = outreach::Desk { store, sources: sources.clone(), repos: repos.clone() };
         let desk = desk.serve(&bus).await?;
-        let fetch =
-            bus.serve(repos.clone(), |repos, Fetch { repo }| async move { repos.fetch(&repo).await }).await?;
+        let fetch = repos.clone().serve().await?;
         let look_up_pull = bus.serve(repos.clone(), |repos, LookUpPull { repo, number }| async move {
             repos.pull(&repo, number).await
         });
@@ -185,11 +184,6 @@ impl Connectors<'_> {
             repos.fetch_pull(&repo, number).await
         });
         let (look_up_pull, fetch_pull) = (look_up_pull.await?, fetch_pull.await?);
-        let supplement = bus
-            .serve(repos.clone(), |repos, ask: Supplement| async move { repos.supplement(&ask).await })
-            .await?;
-        let bundle =
-            bus.serve(repos, |repos, bundle: Bundle| async move { repos.bundle(&bundle).await }).await?;
         let recheck = bus.serve(sources.clone(), |sources, Recheck(event)| async move {
             match sources.get(&event.source) {
                 Some(connector) => connector.recheck(&event).await,
@@ -205,17 +199,7 @@ impl Connectors<'_> {
         });
         let members = members.await?;
         let serve = async {
-            tokio::join!(
-                prepare,
-                desk,
-                fetch,
-                look_up_pull,
-                fetch_pull,
-                bundle,
-                supplement,
-                members,
-                recheck
-            );
+            tokio::join!(prepare, desk, fetch, look_up_pull, fetch_pull, members, recheck);
         };
         Ok((routes, serve, async move { seat.hold(|| lead.run()).await }))
     }

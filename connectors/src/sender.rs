@@ -135,7 +135,11 @@ impl Sender {
                 )
             }
         };
-        let (settled, now) = (settle(&read, &trying, &result, Time::now()), Time::now());
+        // A runner that has the only copy may sleep for weeks.
+        let patient =
+            matches!(&notice.body, Body::PullRequest(change) if self.repos.keeper(&change.repo).is_some());
+        let most = if patient { i64::MAX } else { MOST_ATTEMPTS };
+        let (settled, now) = (settle(&read, &trying, &result, most, Time::now()), Time::now());
         if let Err(why) = &result {
             tracing::warn!(notice = notice.id, delivery = ?settled.delivery, "cannot send: {why}");
         }
@@ -226,10 +230,16 @@ fn may_still_land(read: &Outgoing) -> Option<Duration> {
     MAY_STILL_LAND.checked_sub(term.began.elapsed())
 }
 
-fn settle(read: &Outgoing, trying: &Outgoing, result: &Result<String, NotSent>, now: Time) -> Outgoing {
+fn settle(
+    read: &Outgoing,
+    trying: &Outgoing,
+    result: &Result<String, NotSent>,
+    most: i64,
+    now: Time,
+) -> Outgoing {
     let delivery = match result {
         Ok(_) => Delivery::Sent,
-        Err(NotSent::Later(_) | NotSent::Unclear(_)) if trying.attempts < MOST_ATTEMPTS => Delivery::Pending,
+        Err(NotSent::Later(_) | NotSent::Unclear(_)) if trying.attempts < most => Delivery::Pending,
         Err(NotSent::Unknown(_)) => Delivery::Unknown,
         Err(_) => Delivery::Failed,
     };

@@ -10,6 +10,7 @@ pub enum Phrase {
     AlreadyOnIt,
     PassedOn,
     Delayed,
+    Offline,
     NotUnderstood,
     MembersOnly,
     NoRepository,
@@ -28,7 +29,7 @@ impl Phrase {
     /// Says it at most once per message and task.
     pub fn notice(self, task: Option<&TaskId>, to: &Listener) -> Notice {
         let kind = match self {
-            Self::OnIt | Self::PassedOn | Self::Delayed => Kind::Acknowledgement,
+            Self::OnIt | Self::PassedOn | Self::Delayed | Self::Offline => Kind::Acknowledgement,
             Self::AlreadyOnIt | Self::AlreadyEnded | Self::LeftAlone => Kind::Answer,
             Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held | Self::NotForHere => {
                 Kind::Answer
@@ -49,6 +50,10 @@ impl Phrase {
             Self::Delayed => (
                 "I can't use my model right now. Your request is kept, and I'll come back to it.",
                 "暂时用不了模型。请求已保存，恢复后会继续处理。",
+            ),
+            Self::Offline => (
+                "The computer that this needs is offline. Task {task} is kept, and goes on when it is back.",
+                "所需的电脑已离线。任务 {task} 已保存，它上线后会继续处理。",
             ),
             Self::NotUnderstood => (
                 "My model gave no usable answer, so I did nothing. Please ask again.",

@@ -293,7 +293,12 @@ mod tests {
     }
 
     fn check(event: &Event, member: bool, subscriber: Option<&Task>, recent: &[Task]) -> String {
-        let repos = &[Repo { name: "acme/shop".into(), setup: None, suites: Vec::new() }];
+        let repos = &[Repo {
+            name: "acme/shop".into(),
+            setup: None,
+            suites: Vec::new(),
+            runners: Default::default(),
+        }];
         let limits = &Limits {
             budget: Budget::default(),
             unprompted_tasks_per_day: 4,

@@ -30,7 +30,7 @@ pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report
     };
     let mut serving = tokio::task::JoinSet::new();
     serving.spawn(examiner.serve_repos(&bus, config.data_dir.join("mirrors"), config.github.as_ref()).await?);
-    serving.spawn(runner::serve(runner, bus.clone()).await?);
+    serving.spawn(crate::runners::serve(config, runner, bus.clone()).await?);
     for repo in &config.repos {
         try_repo(&bus, repo, report).await?;
     }
@@ -39,6 +39,13 @@ pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report
 
 async fn try_repo(bus: &Bus, repo: &Repo, report: &mut Report) -> Result<()> {
     let [fetch, setup, tests] = ["fetch", "setup", "tests"].map(|step| format!("{} {step}", repo.name));
+    if !repo.may_run_on(bus.runner()) {
+        return report.add(Check::unverified(
+            &repo.name,
+            "tied to other runners",
+            "Run doctor on one of them.",
+        ));
+    }
     let head = match report.during(&fetch, bus.call(&Fetch { repo: repo.name.clone() })).await {
         Ok(head) => head,
         Err(why) => {

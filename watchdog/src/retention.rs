@@ -159,10 +159,12 @@ async fn close_idle(store: &Store, bus: &Bus, before: Time) -> Result<usize> {
         for task in &idle {
             let mut db = store.read().await?;
             let needless = db.can_rebuild(&task.id).await? && db.task(&task.id).await?.as_ref() == Some(task);
+            let runner = db.placement(&task.id).await?.runner;
             drop(db);
             if needless {
-                bus.call(&Close { lease: task.lease(), keep: false }).await?;
-                closed += 1;
+                // A runner that is away keeps it until the task ends.
+                let bus = bus.with_runner(runner.as_deref().unwrap_or(bus.runner()));
+                closed += usize::from(bus.call(&Close { lease: task.lease(), keep: false }).await.is_ok());
             }
         }
         let mut tx = store.begin().await?;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::StreamExt;
 use policies::phrases::Phrase;
-use protocol::workspace::Close;
 use protocol::{Doing, Failure, Heartbeat, Outcome, State, Task, TaskId, Time};
 use store::LeaseLost;
 use tokio::sync::watch;
@@ -46,7 +45,7 @@ impl Worker {
             tx.commit().await?;
         }
         if task.state != State::Running && !self.node.is_draining() {
-            self.bus.call(&Close { lease: task.lease(), keep: task.state != State::Ended }).await?;
+            self.close_workspace(&task).await?;
         }
         Ok(())
     }
@@ -80,11 +79,12 @@ impl Worker {
             tx.block(&task.lease(), &reason, Time::now()).await?;
             return tx.commit().await;
         }
+        let Some(worker) = &self.placed(task).await? else { return Ok(()) };
         let entries: Vec<Entry> = self.store.read().await?.steps(&task.id).await?;
         let mut opening = match entries.first() {
             Some(Entry { step: Step::Opening(opening), .. }) => opening.clone(),
             _ => {
-                let mut opening = opening::open(self, task).await?;
+                let mut opening = opening::open(worker, task).await?;
                 opening.brief += &share::of(&self.store, task).await?;
                 opening
             }
@@ -96,7 +96,7 @@ impl Worker {
         let time_left = task.mandate.budget.time.saturating_sub(transcript.time);
         let resumed = !transcript.awaits_answer && !matches!(transcript.approval, Some((_, false)));
         let mut agent = Agent {
-            worker: self,
+            worker,
             task,
             pulse,
             opening,

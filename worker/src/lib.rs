@@ -38,6 +38,7 @@ use store::Store;
 pub use crate::plan::Saved as SavedPlan;
 use crate::slots::Slots;
 
+#[derive(Clone)]
 pub struct Worker {
     pub store: Store,
     pub bus: Bus,
@@ -51,9 +52,13 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Subscribes now. The future answers the dashboard until it is dropped.
+    /// Subscribes now. The future answers the dashboard and the runners until it is dropped.
     pub async fn serve(&self) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-        self.bus.serve(self.store.clone(), context::show).await
+        let (context, runners) =
+            (self.bus.serve(self.store.clone(), context::show).await?, self.serve_runners().await?);
+        Ok(async {
+            tokio::join!(context, runners);
+        })
     }
 
     /// Returns once the node drains, and every task in hand is back in the queue.
