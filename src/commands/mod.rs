@@ -1,6 +1,7 @@
 //! One file for each command, or family of commands.
 
 pub mod authority;
+pub mod backup;
 pub mod listings;
 pub mod memory;
 pub mod offline;
