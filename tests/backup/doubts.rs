@@ -84,7 +84,8 @@ async fn a_change_that_was_on_its_way_is_held_and_then_finds_its_pull_request() 
     tomte.cli(&["resume"]).await;
     tomte.cli(&["task", "approve", &id]).await;
     let link = async || tomte.task(&id).await["result"].as_str().map(str::to_owned);
-    assert!(eventually("the pull request's link", link).await.ends_with("/100"));
+    assert!(eventually("the pull request's link", link).await.ends_with("/acme/calc/pulls/1"));
+    assert!(!github.requests("/pulls?state=all").is_empty(), "it looked first");
 }
 
 #[tokio::test]

@@ -86,6 +86,7 @@ async fn a_newer_sqlite_file_is_refused_with_not_a_byte_changed() {
         let (_model, _repo, tomte, url) = after(FIRST, None).await;
         let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
                      SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations";
+        let file = tomte.back_up("file").await;
         // While this is open, the last changes stay in the log, as after a crash.
         let mut open = connect(&url).await;
         let statements = format!("PRAGMA journal_mode = {journal}; {newer}");
@@ -100,7 +101,7 @@ async fn a_newer_sqlite_file_is_refused_with_not_a_byte_changed() {
         let mut elsewhere = Tomte::new("http://127.0.0.1:1");
         elsewhere.database(Some(url.replace("old.db", "new.db")));
         let before = bytes("new.db");
-        for command in [&["run"][..], &["backup", "file"], &["spending"]] {
+        for command in [&["run"][..], &["backup", "file"], &["restore", file.to_str().unwrap()]] {
             let refusal = elsewhere.refusal_of(command).await;
             assert!(refusal.contains("written by a newer Tomte"), "{refusal}");
             assert!(bytes("new.db") == before, "{journal} {command:?}");

@@ -91,12 +91,7 @@ impl Store {
     /// Connects, and brings the tables up to date.
     pub async fn open(url: &str) -> Result<Self> {
         let dialect = Dialect::of(url)?;
-        // Any other connection to SQLite changes the file. If this one fails, the next says why.
-        if url.starts_with("sqlite")
-            && let Ok(found) = dialect.peek(url).await
-        {
-            known(found)?;
-        }
+        dialect.refuse_newer_file(url).await?;
         let writer = pool(url, dialect, 1)?;
         let mut connection = writer.acquire().await.context(CANNOT_OPEN)?;
         let found = known(dialect.format(&mut connection).await.context(CANNOT_OPEN)?)?;
@@ -129,6 +124,16 @@ impl Dialect {
         }
         let latest = query_scalar::<_, i64>("SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations");
         Ok(latest.fetch_one(connection).await?.try_into()?)
+    }
+
+    /// Any other connection to SQLite may change the file. If this one fails, the next says why.
+    pub async fn refuse_newer_file(&self, url: &str) -> Result<()> {
+        if url.starts_with("sqlite")
+            && let Ok(found) = self.peek(url).await
+        {
+            known(found)?;
+        }
+        Ok(())
     }
 
     async fn peek(&self, url: &str) -> Result<usize> {

@@ -18,6 +18,7 @@ const BATCH: (usize, usize) = (500, 1 << 20);
 /// `exact` if Tomte did nothing after the backup. Otherwise, what it may have done is set aside.
 pub async fn restore(url: &str, input: impl BufRead, exact: bool, now: Time) -> Result<(Summary, Doubts)> {
     let (dialect, mut file) = (Dialect::of(url)?, Reader::start(input)?);
+    dialect.refuse_newer_file(url).await?;
     let mut connection = connect(url).await?;
     let mut tx = connection.begin_with(dialect.begin).await?;
     clear(&mut tx, dialect).await?;
