@@ -1,7 +1,9 @@
 //! What a task leaves behind by itself, from words that have been paid for already.
 
 use anyhow::Result;
+use policies::schedule::runs::is_occurrence;
 use protocol::memory::{Kind, LONGEST_SHOWN, Memory, Priority};
+use protocol::plan::End;
 use protocol::text::one_line;
 use protocol::{Audience, Event, Heard, Listener, Time, Trust};
 use store::{Db, Tx};
@@ -27,15 +29,22 @@ impl Agent<'_> {
             Ending::GaveUp(reason) if !published => {
                 (format!("Gave up on {title:?}: {reason}"), Priority::Normal)
             }
-            Ending::Answered(text, _) | Ending::Reached { text, .. } if !published => {
+            Ending::Reached { text, .. } if text.is_empty() => return Ok(()),
+            Ending::Answered(text, _) | Ending::Reached { text, end: End::Completed, .. } if !published => {
                 (format!("Answered {title:?}: {text}"), Priority::Low)
             }
-            Ending::Failed(reason, _) if !published => {
+            Ending::Failed(reason, _) | Ending::Reached { text: reason, .. } if !published => {
                 (format!("Could not finish {title:?}: {reason}"), Priority::Low)
             }
             _ => return Ok(()),
         };
         let events = tx.events_of(&self.task.id).await?;
+        // So a policy's schedule says that there was nothing to do. Every hour, that would fill the pack.
+        if matches!(ending, Ending::GaveUp(_))
+            && events.first().is_some_and(|first| is_occurrence(&first.event))
+        {
+            return Ok(());
+        }
         if published {
             self.observe_corrections(tx, &events).await?;
         }
@@ -68,8 +77,14 @@ impl Agent<'_> {
     /// What members wrote on the pull request before its new version. It is their words alone, so it holds
     /// whoever else the task has heard.
     async fn observe_corrections(&self, tx: &mut Tx, events: &[Heard]) -> Result<()> {
+        // While a plan goes on, the request's thread stays unsettled.
+        let is_request = |heard: &Heard| {
+            self.transcript.course.is_open()
+                && events.first().is_some_and(|first| first.event.thread == heard.event.thread)
+        };
         let is_correction = |heard: &&Heard| {
             is_persons(heard)
+                && !is_request(heard)
                 && !self.transcript.settled.contains(&heard.seq)
                 && (heard.event.trust == Trust::Member || !self.transcript.heard_stranger)
                 && Listener::of(heard).is_in(&self.task.mandate.repo)
@@ -101,7 +116,9 @@ impl Agent<'_> {
         Ok(self.left(Memory {
             source: origin.map(|event| event.source).unwrap_or_default(),
             thread: origin.map(|event| event.thread.clone()).unwrap_or_default(),
-            stranger: self.may_have_read_a_stranger(db, &events).await?,
+            // A reply to Tomte's own message was written in private, and only lent to whoever asked.
+            stranger: events.iter().any(|heard| heard.event.silent)
+                || self.may_have_read_a_stranger(db, &events).await?,
             events: events.iter().map(|heard| heard.event.key()).collect(),
             ..Memory::new(&occasion, Kind::Observation, &text, &audiences, Time::now())
         }))
