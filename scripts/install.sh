@@ -98,13 +98,18 @@ for purpose; do
     test)
       packages 'postgresql:ls /usr/lib/postgresql/*/bin/initdb' 'python3-pytest:test -x /usr/bin/pytest' \
         'golang-go:test -x /usr/bin/go' 'nodejs:type node' 'util-linux:type setpriv flock' \
-        'redis-server:type redis-server' 'git-lfs:type git-lfs' 'npm:type npm' \
+        'redis-server:type redis-server' 'git-lfs:type git-lfs' 'npm:type npm' 'dpkg-dev:type dpkg-shlibdeps' \
         'libfaketime:ls /usr/lib/*/faketime/libfaketimeMT.so.1'
       ;;
     lint)
-      packages 'shellcheck:type shellcheck'
+      packages 'shellcheck:type shellcheck' 'systemd:type systemd-analyze'
       node_modules web eslint@9.39.5 @eslint/js@9.39.5 globals@17.15.1 stylelint@16.26.1 \
         stylelint-config-standard@39.0.1 typescript@5.9.3
+      if [[ ! -x .peers/deploy/bin/cargo-deny ]]; then
+        type micromamba &> /dev/null || { echo "cargo-deny, actionlint and Compose come from conda-forge: install micromamba" >&2; exit 1; }
+        micromamba create --yes --quiet --no-deps --prefix "$PWD/.peers/deploy" --channel conda-forge \
+          cargo-deny=0.19.0 actionlint=1.7.12 docker-compose=5.5.1
+      fi
       venv lint 'ruff==0.14.*' 'mypy==1.18.*'
       ;;
     peers)

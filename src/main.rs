@@ -107,6 +107,10 @@ enum Command {
     Pause,
     /// Go on after a pause
     Resume,
+    /// Write the database to a file, while Tomte runs or not
+    Backup(commands::backup::Backup),
+    /// Load a backup into an empty database, SQLite or PostgreSQL
+    Restore(commands::backup::Restore),
     /// Check a test and a fix, with no model and no configuration
     ///
     /// Exits 0 if proved, 1 if refused, and 2 if the sandbox or the unpatched suite cannot run.
@@ -183,6 +187,8 @@ async fn dispatch(Cli { config: named, json, command }: Cli) -> Result<ExitCode>
         Command::People { command } => authority::people(&client().await?, command, json).await?,
         Command::Pause => pause::set(&client().await?, true).await?,
         Command::Resume => pause::set(&client().await?, false).await?,
+        Command::Backup(args) => commands::backup::backup(&config().await?, &args, json).await?,
+        Command::Restore(args) => commands::backup::restore(config, &args, json).await?,
         Command::Watchdog(command) => watchdog::run(command, json)?,
         Command::Eval(args) => eval::run(&args, config, json).await?,
         Command::Task(command) => task::run(&client().await?, command, json).await?,

@@ -359,10 +359,14 @@ fn check(config: &Config) -> Result<()> {
 }
 
 pub async fn open_store(config: &Config) -> Result<Store> {
+    Store::open(&database_url(config)?).await
+}
+
+pub fn database_url(config: &Config) -> Result<String> {
     match (&config.database_url, &config.database_url_env) {
         (Some(_), Some(_)) => bail!("give database_url or database_url_env, not both"),
-        (Some(url), None) => Store::open(url).await,
-        (None, Some(name)) => Store::open(secret("database_url_env", name)?.expose()).await,
-        (None, None) => Store::open_file(&config.data_dir.join("tomte.db")).await,
+        (Some(url), None) => Ok(url.clone()),
+        (None, Some(name)) => Ok(secret("database_url_env", name)?.expose().to_owned()),
+        (None, None) => Store::file_url(&config.data_dir.join("tomte.db")),
     }
 }

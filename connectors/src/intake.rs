@@ -160,7 +160,7 @@ async fn store_batch(tx: &mut Tx, policies: &[Policy], batch: &mut [Prepared]) -
     let now = Time::now();
     let subscribers =
         tx.subscribers(&batch.iter().filter_map(|one| one.event.follows()).collect::<Vec<_>>()).await?;
-    let mut rows = Vec::new();
+    let (mut rows, in_doubt_until) = (Vec::new(), tx.in_doubt_until().await?);
     for Prepared { event, contents, arrival } in batch {
         let has_picture = event.attachments.iter().any(|file| file.image.is_some());
         let whole = *arrival != Arrival::Incomplete && !has_picture;
@@ -169,6 +169,9 @@ async fn store_batch(tx: &mut Tx, policies: &[Policy], batch: &mut [Prepared]) -
             Arrival::Unreadable(why) => Fate::done(Verdict::Unreadable, why.as_str()),
             Arrival::Personal(why) => Fate::done(Verdict::Refused, *why),
             _ => match sorting::sort(tx, policies, &subscribers, event, whole, now).await? {
+                fate if fate.stage != Stage::Done && Some(event.at) < in_doubt_until => {
+                    Fate::done(Verdict::Refused, store::backup::IN_DOUBT)
+                }
                 fate if fate.stage != Stage::Done && !whole => Fate::at(Stage::Complete),
                 fate => fate,
             },

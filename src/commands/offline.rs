@@ -9,8 +9,13 @@ use crate::service::open_store;
 
 /// For what only reads: it makes no `data_dir`.
 pub async fn record(config: &Config) -> Result<Store> {
-    ensure!(has_record(config), "Tomte has never run here, so nothing is stored");
+    ensure_record(config)?;
     open_store(config).await
+}
+
+pub fn ensure_record(config: &Config) -> Result<()> {
+    ensure!(has_record(config), "Tomte has never run here, so nothing is stored");
+    Ok(())
 }
 
 pub fn has_record(config: &Config) -> bool {

@@ -66,7 +66,7 @@ impl Tomte {
         stdout(child.wait_with_output().await.unwrap())
     }
 
-    async fn refusal_of(&self, args: &[&str]) -> String {
+    pub async fn refusal_of(&self, args: &[&str]) -> String {
         let output = Command::from(self.command()).args(args).output().await.unwrap();
         assert_eq!(output.status.code(), Some(1), "{args:?}");
         String::from_utf8(output.stderr).unwrap()

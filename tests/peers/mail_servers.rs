@@ -249,6 +249,27 @@ async fn outages_and_renumbering_lose_and_double_nothing() {
 }
 
 #[tokio::test]
+async fn mail_from_after_a_backup_is_not_heard_again_once_that_is_restored() {
+    let (model, _repo, mut tomte) = setting().await;
+    let dir = certified(&mut tomte);
+    let dovecot = Dovecot::start(&dir, "").await;
+    model.always(Role::Filter, no_match());
+    tomte.set(&imap(dovecot.tls_port, "password_env = 'MAIL_PASSWORD'")).start().await;
+    health(&tomte, "ok").await;
+    tomte.back_up("file").await;
+    dovecot.receive("one").await;
+    heard(&tomte, "one").await;
+    tomte.signal(Signal::KILL).await;
+
+    tomte.restore_anew(None, &["file"]).await;
+    tomte.start().await;
+    health(&tomte, "ok").await;
+    dovecot.receive("two").await;
+    heard(&tomte, "two").await;
+    assert_eq!(tomte.list("events").await.len(), 1);
+}
+
+#[tokio::test]
 async fn a_wrong_password_or_an_unknown_authority_is_never_green() {
     let (_model, _repo, mut tomte) = setting().await;
     let dir = certified(&mut tomte);

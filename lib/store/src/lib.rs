@@ -6,6 +6,7 @@
 mod actions;
 mod alerts;
 mod approvals;
+pub mod backup;
 pub mod briefings;
 mod browsing;
 mod checkpoints;
