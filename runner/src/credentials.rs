@@ -1,17 +1,17 @@
 //! Keeps what a setup was trusted with out of its result, which every later command can read.
 
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::{Dir, OpenOptions, Permissions, PermissionsExt};
+use cap_std::fs::Dir;
 use protocol::{Blob, Secret, secrets};
 use regex::Regex;
 
 use crate::Environment;
+use crate::folder::{overwrite, walk};
 
 /// A shorter value would be found where it is not.
 const SHORTEST: usize = 8;
@@ -55,40 +55,31 @@ impl Credentials {
             return Ok(());
         }
         let root = Dir::open_ambient_dir(path, cap_std::ambient_authority())?;
-        let mut folders = vec![Path::new(".").to_owned()];
-        while let Some(folder) = folders.pop() {
-            for entry in root.read_dir(&folder).with_context(|| folder.display().to_string())? {
-                let entry = entry?;
-                let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
-                let link = kind.is_symlink().then(|| root.read_link_contents(&path)).transpose()?;
-                ensure!(
-                    !link.iter().chain([&path]).any(|name| self.are_in(name.as_os_str().as_bytes())),
-                    "one is in the name of a file or link in {}",
-                    folder.display()
-                );
-                if kind.is_dir() {
-                    folders.push(path);
-                } else if kind.is_file() {
-                    self.scrub_file(&root, &path).with_context(|| path.display().to_string())?;
-                }
+        walk(&root, |path, kind| {
+            let link = kind.is_symlink().then(|| root.read_link_contents(path)).transpose()?;
+            ensure!(
+                !link
+                    .as_deref()
+                    .into_iter()
+                    .chain([path])
+                    .any(|name| self.are_in(name.as_os_str().as_bytes())),
+                "one is in the name of a file or link in {}",
+                path.parent().unwrap_or(path).display()
+            );
+            if kind.is_file() {
+                self.scrub_file(&root, path).with_context(|| path.display().to_string())?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn scrub_file(&self, root: &Dir, path: &Path) -> Result<()> {
-        let file = root.open(path)?;
-        let found: Vec<_> = self.searcher.stream_find_iter(&file).collect::<Result<_, _>>()?;
-        if found.is_empty() {
-            return Ok(());
-        }
-        let before = file.metadata()?;
-        file.set_permissions(Permissions::from_mode(0o600))?;
-        let writable = root.open_with(path, OpenOptions::new().write(true))?.into_std();
-        for place in found {
-            writable.write_all_at(&vec![b'x'; place.len()], place.start() as u64)?;
-        }
-        Ok(file.set_permissions(before.permissions())?)
+        let found: Vec<_> = self.searcher.stream_find_iter(root.open(path)?).collect::<Result<_, _>>()?;
+        overwrite(
+            root,
+            path,
+            found.iter().map(|place| (place.start() as u64, vec![b'x'; place.len()])).collect(),
+        )
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use protocol::{Secret, digest};
 
+use crate::hosts::Hosts;
 use crate::sandbox::HOME;
 use crate::services::Service;
 
@@ -14,6 +15,8 @@ pub struct Environment {
     pub repo: String,
     pub env: BTreeMap<String, String>,
     pub services: Vec<Service>,
+    /// What its work and its proofs may reach.
+    pub hosts: Hosts,
     /// Brings lock files up to date with changed manifests.
     pub relock: Option<String>,
     pub setup_vars: BTreeMap<String, String>,

@@ -11,14 +11,14 @@ use protocol::workspace::{CHECKOUT, Change};
 use rustix::fs::OFlags;
 
 use crate::folder::Folder;
-use crate::sandbox::{HOME, LOGS};
+use crate::sandbox::HOME;
 
 const LARGEST_FILE: u64 = 64 << 20;
 const MOST_READ: usize = 24_000;
 const LONGEST_LINE: usize = 2000;
 
 pub fn bytes(folder: &Folder, path: &str) -> Result<Vec<u8>> {
-    Located::new(folder, path)?.read()
+    Ok(folder.with_usual_paths(&Located::new(folder, path)?.read()?))
 }
 
 pub fn read(folder: &Folder, path: &str, from_line: usize, lines: usize) -> Result<String> {
@@ -34,7 +34,8 @@ pub fn write(folder: &Folder, path: &str, content: &[u8]) -> Result<String> {
 
 pub fn edit(folder: &Folder, path: &str, old: &str, new: &str) -> Result<String> {
     let file = Located::new(folder, path)?;
-    let text = String::from_utf8(file.read()?).ok().context("it is not UTF-8; change it with bash")?;
+    let text =
+        String::from_utf8(bytes(folder, path)?).ok().context("it is not UTF-8; change it with bash")?;
     file.write(replace(&text, old, new)?.as_bytes())?;
     Ok("Edited.".to_owned())
 }
@@ -95,9 +96,8 @@ impl Located {
         let path = path
             .strip_prefix("~/")
             .map_or_else(|| Path::new(CHECKOUT).join(path), |rest| Path::new(HOME).join(rest));
-        let mounts = [(CHECKOUT, "repo"), (HOME, "home"), ("/tmp", "tmp"), (LOGS, "logs")];
-        let found = mounts.iter().find_map(|(mount, part)| Some((path.strip_prefix(mount).ok()?, *part)));
-        let (path, part) = found.context("it is outside the checkout, the home folder and /tmp; use bash")?;
+        let (part, path) = Folder::locate(&path)
+            .context("it is outside the checkout, the home folder and /tmp; use bash")?;
         let dir = Dir::open_ambient_dir(folder.path.join(part), cap_std::ambient_authority())?;
         Ok(Self { dir, path: Path::new(".").join(path), writable: part != "logs" })
     }

@@ -37,7 +37,7 @@ impl Jobs {
         let running: Vec<_> =
             self.0.iter().filter(|(_, job)| !job.exit.is_finished()).map(|(id, _)| id).collect();
         ensure!(running.len() < MOST_RUNNING, "jobs {running:?} are still running; wait for one or kill it");
-        let (command, output) = (sandbox.command(folder, Purpose::Work, script), Output::default());
+        let (command, output) = (sandbox.command(folder, Purpose::Work, script)?, Output::default());
         let (sandbox, filled) = (sandbox.clone(), output.clone());
         let exit = tokio::spawn(async move { process::run(command, &sandbox.settings, &filled).await });
         self.0.insert(job, Job { output, exit: AbortOnDropHandle::new(exit) });
@@ -47,7 +47,10 @@ impl Jobs {
     pub async fn wait(&mut self, folder: &Folder, job: u64) -> Result<Acted> {
         match tokio::time::timeout(MOMENT, &mut self.get(job)?.exit).await {
             Ok(exit) => self.finish(folder, job, exit?),
-            Err(_) => Ok(Acted { text: self.get(job)?.output.tail(MOST_SHOWN / 4), running: true }),
+            Err(_) => Ok(Acted {
+                text: folder.text(self.get(job)?.output.tail(MOST_SHOWN / 4).as_bytes()),
+                running: true,
+            }),
         }
     }
 
@@ -64,7 +67,7 @@ impl Jobs {
 
     fn finish(&mut self, folder: &Folder, job: u64, exit: Result<Exit>) -> Result<Acted> {
         let bytes = self.0.remove(&job).map(|job| job.output.take()).unwrap_or_default();
-        let (output, exit) = (String::from_utf8_lossy(&bytes), exit?);
+        let (output, exit) = (folder.text(&bytes), exit?);
         let mut text = format!("{}\n[{exit}]", clip(output.trim_end(), MOST_SHOWN));
         if output.trim_end().len() > MOST_SHOWN {
             std::fs::write(folder.path.join(format!("logs/{job}.log")), output.replace('\0', " "))?;

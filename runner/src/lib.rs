@@ -5,7 +5,10 @@ mod credentials;
 mod environment;
 mod files;
 mod folder;
+pub mod hosts;
 mod jobs;
+mod launcher;
+mod mentions;
 mod process;
 mod sandbox;
 mod serve;
@@ -31,6 +34,9 @@ use tokio::sync::Semaphore;
 
 pub use environment::Environment;
 pub use folder::remove;
+pub use hosts::Hosts;
+pub use launcher::launch;
+pub use sandbox::Kind;
 pub use serve::serve;
 pub use services::Service;
 
@@ -41,6 +47,8 @@ use crate::workspaces::Workspace;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// Absent: bubblewrap if it runs here, or else Landlock.
+    pub kind: Option<Kind>,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     pub memory_mib: u64,
@@ -55,6 +63,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            kind: None,
             timeout: Duration::from_secs(20 * 60),
             memory_mib: 8192,
             processes: 512,
@@ -78,8 +87,11 @@ pub struct Surroundings {
 }
 
 pub struct Runner {
+    /// Where the checkouts are, which the sandbox decides.
     dir: PathBuf,
+    mirrors: PathBuf,
     sandbox: Arc<Sandbox>,
+    in_use_and_why: String,
     workspaces: Mutex<HashMap<TaskId, Arc<Workspace>>>,
     /// One for each mirror and each setup.
     locks: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
@@ -89,21 +101,26 @@ pub struct Runner {
 impl Runner {
     /// Fails if no sandbox can be made here: commands never run without one.
     pub async fn new(dir: &Path, settings: Settings, mut surroundings: Surroundings) -> Result<Self> {
-        folder::remove(&dir.join("scratch")).await;
-        for part in ["mirrors", "setups", "services", "workspaces", "scratch"] {
-            std::fs::create_dir_all(dir.join(part))?;
+        let mirrors = dir.join("mirrors");
+        std::fs::create_dir_all(&mirrors)?;
+        let dir = dir.canonicalize()?;
+        surroundings.hidden.push(dir.clone());
+        let (sandbox, in_use_and_why) = Sandbox::choose(&dir, &settings, &surroundings).await?;
+        tracing::info!("the sandbox is {in_use_and_why}");
+        for part in ["setups", "services", "workspaces"] {
+            std::fs::create_dir_all(sandbox.dir.join(part))?;
         }
-        surroundings.hidden.push(dir.to_owned());
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         let suites_at_once = settings.suites_at_once.map_or(cores, |most| most.get().into());
         let mut runner = Self {
-            dir: dir.to_owned(),
-            sandbox: Arc::new(Sandbox::new(dir, settings, &surroundings).await?),
+            dir: sandbox.dir.clone(),
+            mirrors: mirrors.canonicalize()?,
+            sandbox: Arc::new(sandbox),
+            in_use_and_why,
             workspaces: Mutex::default(),
             locks: Mutex::default(),
             trials: Semaphore::new(suites_at_once),
         };
-        runner.sandbox.check(&runner.scratch()?.folder(None)?).await?;
         for environment in surroundings.environments {
             let repo = environment.repo.clone();
             runner.admit(environment).await.context(repo)?;
@@ -116,12 +133,16 @@ impl Runner {
         let (mirror, services) = (self.mirror(&environment.repo).await?, self.services(&environment).await?);
         supplements::forget(&mirror);
         let sandbox = Arc::get_mut(&mut self.sandbox).context("the sandbox is in use")?;
-        sandbox.admit(mirror.dir(), environment, services);
-        Ok(())
+        sandbox.admit(mirror.dir(), environment, services)
+    }
+
+    /// Which sandbox is in use, and why if it is the weaker one.
+    pub fn describe_sandbox(&self) -> &str {
+        &self.in_use_and_why
     }
 
     pub async fn mirror(&self, repo: &str) -> Result<Git> {
-        Git::mirror(&self.dir.join("mirrors"), repo).await
+        Git::mirror(&self.mirrors, repo).await
     }
 
     fn scratch(&self) -> Result<folder::Scratch> {

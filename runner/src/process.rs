@@ -7,13 +7,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use protocol::workspace::Exit;
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
 use crate::Settings;
 
 const WATCH_EVERY: Duration = Duration::from_millis(50);
+
+pub struct Launch {
+    pub command: Command,
+    /// For a supervisor, which reads it from its input.
+    pub plan: Option<String>,
+}
 
 /// What a command has printed and nobody has taken yet.
 #[derive(Clone, Default)]
@@ -46,16 +52,20 @@ impl Output {
 }
 
 /// Dropping the future ends the command and all its children.
-pub async fn run(mut command: Command, limits: &Settings, output: &Output) -> Result<Exit> {
+pub async fn run(Launch { mut command, plan }: Launch, limits: &Settings, output: &Output) -> Result<Exit> {
     let (reader, writer) = std::io::pipe()?;
-    command
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
-        .process_group(0)
-        .kill_on_drop(true);
+    command.stdout(writer.try_clone()?).stderr(writer);
+    match plan {
+        Some(_) => command.stdin(Stdio::piped()),
+        None => command.stdin(Stdio::null()).process_group(0).kill_on_drop(true),
+    };
     let mut tree = Tree(command.spawn().context("cannot start the sandbox")?);
     drop(command);
+    // Held to the end, since waiting would close it. If writing fails, the output says why.
+    let mut lifeline = tree.0.stdin.take();
+    if let Some((input, plan)) = lifeline.as_mut().zip(plan) {
+        input.write_all((plan + "\n").as_bytes()).await.ok();
+    }
     let mut pipe = Receiver::from_owned_fd(reader.into())?;
     let root = tree.0.id().context("the sandbox is gone")?;
     let finished = async {
@@ -93,7 +103,7 @@ pub fn can_watch() -> bool {
     std::path::Path::new("/proc/thread-self/children").exists()
 }
 
-fn children(pid: u32) -> Vec<u32> {
+pub fn children(pid: u32) -> Vec<u32> {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: Vec<String> =
         threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
@@ -104,7 +114,8 @@ fn resident_pages(pid: u32) -> Option<u64> {
     std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?.split(' ').nth(1)?.parse().ok()
 }
 
-/// Bubblewrap's only child is the first process of its namespace; the kernel ends the rest with it.
+/// Bubblewrap's only child is the first process of its namespace; the kernel ends the rest with it. A
+/// supervisor ends the rest itself, once that child is gone or its own input closes.
 struct Tree(Child);
 
 impl Drop for Tree {

@@ -1,21 +1,31 @@
-//! What a command can see: bubblewrap's arguments.
+//! What a command can see, for each purpose.
 
+mod bubblewrap;
+mod choice;
+mod landlock;
 mod machine;
+mod view;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use protocol::digest;
 use protocol::workspace::{CHECKOUT, Exit};
-use tokio::process::Command;
+use tokio::net::UnixListener;
+use tokio_util::task::AbortOnDropHandle;
 
-use self::machine::{Args, borrow, open_network, show_system, show_toolchains};
-use crate::folder::Folder;
-use crate::process::{self, Output};
+use self::bubblewrap::Bubblewrap;
+pub use self::choice::Kind;
+use self::machine::{borrow, open_network, show_certificates, show_system, show_toolchains};
+use self::view::View;
+use crate::folder::{Folder, Handle};
+use crate::launcher::PROXY_PORT;
+use crate::process::{self, Launch, Output};
 use crate::services::{Services, TEMPLATE};
 use crate::toolchains::Toolchains;
-use crate::{Environment, Settings, Surroundings};
+use crate::{Environment, Settings, Surroundings, hosts};
 
 pub const HOME: &str = "/tomte/home";
 pub const LOGS: &str = "/tomte/logs";
@@ -46,17 +56,32 @@ const ENV: [(&str, &str); 9] = [
 const OFFLINE: [(&str, &str); 3] = [("CARGO_NET_OFFLINE", "true"), ("GOPROXY", "off"), ("PIP_NO_INDEX", "1")];
 
 pub struct Sandbox {
-    bwrap: PathBuf,
+    engine: Engine,
+    /// Holds the checkouts, and the files that are shown to them.
+    pub dir: PathBuf,
     /// The same for every command.
-    fixed: Args,
+    fixed: View,
     pub path: Vec<PathBuf>,
-    hosts: PathBuf,
     shims: PathBuf,
-    borrowed: Args,
+    borrowed: View,
     /// By the folder of the repository's mirror.
-    repos: HashMap<PathBuf, (Environment, Services)>,
-    plain: (Environment, Services),
+    repos: HashMap<PathBuf, Given>,
+    plain: Given,
     pub settings: Settings,
+}
+
+enum Engine {
+    Bubblewrap(Bubblewrap),
+    Landlock,
+}
+
+/// What one repository's commands are given.
+#[derive(Default)]
+struct Given {
+    environment: Environment,
+    services: Services,
+    /// Its socket, and the task that answers there.
+    proxy: Option<(PathBuf, AbortOnDropHandle<()>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,67 +99,64 @@ pub enum Purpose<'a> {
 }
 
 impl Sandbox {
-    pub async fn new(dir: &Path, settings: Settings, surroundings: &Surroundings) -> Result<Self> {
-        let bwrap = which::which("bwrap").or_else(|_| which::which("/usr/bin/bwrap")).ok();
-        let bwrap = bwrap
-            .context("bubblewrap is not installed; on Debian or Ubuntu: sudo apt-get install bubblewrap")?;
-        let mut fixed = Args::default();
-        fixed.words("--unshare-all --unshare-user --uid 1000 --gid 1000 --cap-drop ALL --hostname sandbox");
-        fixed.words("--die-with-parent --new-session --proc /proc --dev /dev");
-        if String::from_utf8_lossy(&Command::new(&bwrap).arg("--help").output().await?.stdout)
-            .contains("--disable-userns")
-        {
-            fixed.words("--disable-userns");
-        }
-        show_system(&mut fixed, &surroundings.hidden);
-        let etc = dir.join("etc");
+    fn new(engine: Engine, dir: PathBuf, settings: Settings, surroundings: &Surroundings) -> Result<Self> {
+        let (mut fixed, etc) = (View::default(), dir.join("etc"));
+        let hidden = [&surroundings.hidden[..], std::slice::from_ref(&dir)].concat();
+        show_system(&mut fixed, &hidden);
+        let toolchains =
+            Toolchains::find(&|name| std::env::var_os(name), &surroundings.commands, &settings.read_only);
+        show_toolchains(&mut fixed, &toolchains, &hidden)?;
         std::fs::create_dir_all(&etc)?;
         for (name, content) in OWN_ETC {
             std::fs::write(etc.join(name), content)?;
             if name != "hosts" {
-                fixed.add("--ro-bind", etc.join(name), Path::new("/etc").join(name));
+                fixed.show(etc.join(name), Path::new("/etc").join(name));
             }
         }
-        let toolchains =
-            Toolchains::find(&|name| std::env::var_os(name), &surroundings.commands, &settings.read_only);
-        show_toolchains(&mut fixed, &toolchains, &surroundings.hidden)?;
+        fixed.set(ENV);
+        fixed.set([("PATH", std::env::join_paths(&toolchains.path).unwrap_or_default())]);
         Ok(Self {
-            bwrap,
+            engine,
             fixed,
             path: toolchains.path,
             repos: HashMap::new(),
-            plain: Default::default(),
-            hosts: etc.join("hosts"),
+            plain: Given::default(),
             shims: crate::shims::write(&dir.join("shims"))?,
             borrowed: surroundings.borrow_from.as_deref().map(borrow).unwrap_or_default(),
+            dir,
             settings,
         })
     }
 
-    pub fn admit(&mut self, mirror: &Path, environment: Environment, services: Services) {
-        self.repos.insert(mirror.to_owned(), (environment, services));
+    /// Whether commands see their folders where those really are.
+    pub fn has_real_paths(&self) -> bool {
+        matches!(self.engine, Engine::Landlock)
+    }
+
+    pub fn admit(&mut self, mirror: &Path, environment: Environment, services: Services) -> Result<()> {
+        ensure!(
+            !self.has_real_paths() || environment.setup_files.keys().all(|target| target.starts_with("~/")),
+            "under Landlock, setup_files can show a file only under ~/"
+        );
+        let proxy = (!environment.hosts.is_empty()).then(|| self.start_proxy(&environment)).transpose()?;
+        self.repos.insert(mirror.to_owned(), Given { environment, services, proxy });
+        Ok(())
+    }
+
+    fn start_proxy(&self, environment: &Environment) -> Result<(PathBuf, AbortOnDropHandle<()>)> {
+        let name = format!("proxy-{}", digest(&environment.repo));
+        std::fs::remove_file(self.dir.join(&name)).ok();
+        let listener = UnixListener::bind(Handle::open(&self.dir)?.path().join(&name))?;
+        let serving = tokio::spawn(hosts::proxy::serve(listener, environment.hosts.clone()));
+        Ok((self.dir.join(name), AbortOnDropHandle::new(serving)))
     }
 
     pub fn environment(&self, mirror: &Path) -> &Environment {
-        &self.given(Some(mirror)).0
+        &self.given(Some(mirror)).environment
     }
 
-    fn given(&self, mirror: Option<&Path>) -> &(Environment, Services) {
+    fn given(&self, mirror: Option<&Path>) -> &Given {
         mirror.and_then(|mirror| self.repos.get(mirror)).unwrap_or(&self.plain)
-    }
-
-    pub async fn check(&self, folder: &Folder) -> Result<()> {
-        ensure!(
-            process::can_watch(),
-            "this kernel does not list a process's children, so no limit could be kept"
-        );
-        let (exit, output) = self.run(folder, Purpose::Own, "git --version").await?;
-        ensure!(
-            exit == Exit::Code(0),
-            "the sandbox cannot run here ({}). It needs git, bash and user namespaces; see docs/sandbox.md",
-            output.trim()
-        );
-        Ok(())
     }
 
     pub async fn run(&self, folder: &Folder, purpose: Purpose<'_>, script: &str) -> Result<(Exit, String)> {
@@ -143,72 +165,80 @@ impl Sandbox {
         if let Purpose::Trial { time_limit: Some(limit), .. } = purpose {
             limits.timeout = limits.timeout.min(limit);
         }
-        let exit = process::run(self.command(folder, purpose, script), &limits, &output).await?;
-        Ok((exit, String::from_utf8_lossy(&output.take()).into_owned()))
+        let exit = process::run(self.command(folder, purpose, script)?, &limits, &output).await?;
+        Ok((exit, folder.text(&output.take())))
     }
 
-    pub fn command(&self, folder: &Folder, purpose: Purpose<'_>, script: &str) -> Command {
+    pub fn command(&self, folder: &Folder, purpose: Purpose<'_>, script: &str) -> Result<Launch> {
+        let mut view = self.view(folder, purpose);
+        let starter = self.give(folder, purpose, script, &mut view);
+        let starter = starter.iter().flat_map(|starter| [starter.as_str(), "bash"]);
+        let words: Vec<_> =
+            ["bash", "-c"].into_iter().chain(starter).chain([script]).map(str::to_owned).collect();
+        match &self.engine {
+            Engine::Bubblewrap(bubblewrap) => Ok(bubblewrap.launch(view, &words)),
+            Engine::Landlock => landlock::launch(&self.dir, folder, view, &words),
+        }
+    }
+
+    fn view(&self, folder: &Folder, purpose: Purpose<'_>) -> View {
         // `/tmp` comes first, because a toolchain may lie under it.
-        let mut args = Args::default();
-        args.add("--bind", folder.path.join("tmp"), "/tmp");
-        args.0.extend_from_slice(&self.fixed.0);
+        let mut view = View::default();
+        view.lend(folder.path.join("tmp"), "/tmp");
+        view.extend(&self.fixed);
         // Shared memory is on disk too; in a tmpfs it would escape the memory limit.
         for (part, target) in [("repo", CHECKOUT), ("home", HOME), ("tmp", "/dev/shm")] {
-            args.add("--bind", folder.path.join(part), target);
+            view.lend(folder.path.join(part), target);
         }
-        args.add("--ro-bind", folder.path.join("logs"), LOGS);
+        view.show(folder.path.join("logs"), LOGS);
         if let Some(mirror) = &folder.mirror {
-            args.add("--ro-bind", mirror.join("objects"), "/tomte/objects");
-            args.add("--ro-bind-try", mirror.join("shallow"), "/tomte/shallow");
+            view.show(mirror.join("objects"), "/tomte/objects");
+            view.show(mirror.join("shallow"), "/tomte/shallow");
         }
-        let mut command = Command::new(&self.bwrap);
-        command.env_clear().envs(ENV).env("PATH", std::env::join_paths(&self.path).unwrap_or_default());
         if let Purpose::Setup = purpose {
-            open_network(&mut args, &mut command);
+            open_network(&mut view);
         } else {
-            args.add("--ro-bind", &self.hosts, "/etc/hosts");
-            command.envs(OFFLINE);
+            view.show(self.dir.join("etc/hosts"), "/etc/hosts");
+            view.set(OFFLINE);
         }
         if let Purpose::Trial { results, .. } = purpose {
-            args.add("--ro-bind", &self.shims, SHIMS);
-            args.add("--bind", results, crate::trial::RESULTS);
-            args.0.extend_from_slice(&self.borrowed.0);
+            view.show(&self.shims, SHIMS);
+            view.lend(results, crate::trial::RESULTS);
+            view.extend(&self.borrowed);
         }
-        let starter = self.give(folder, purpose, script, &mut args, &mut command);
-        args.words("--remount-ro /dev --remount-ro / --chdir");
-        command.args(args.0).args([CHECKOUT, "--", "bash", "-c"]);
-        command.args(starter.iter().flat_map(|starter| [starter, "bash"])).arg(script);
-        command
+        view
     }
 
     /// Adds the repository's settings, and returns the script that starts its services, if any are due.
-    fn give(
-        &self,
-        folder: &Folder,
-        purpose: Purpose<'_>,
-        script: &str,
-        args: &mut Args,
-        command: &mut Command,
-    ) -> Option<String> {
-        let (environment, services) = self.given(folder.mirror.as_deref());
+    fn give(&self, folder: &Folder, purpose: Purpose<'_>, script: &str, view: &mut View) -> Option<String> {
+        let Given { environment, services, proxy } = self.given(folder.mirror.as_deref());
         match purpose {
             Purpose::Own => None,
             Purpose::Setup => {
-                let plain = environment.env.iter().chain(&environment.setup_vars);
-                for (name, value) in plain.filter(|(name, _)| !environment.setup_env.contains_key(*name)) {
-                    args.add("--setenv", name, value);
+                view.set(environment.env.iter().chain(&environment.setup_vars));
+                for (name, secret) in &environment.setup_env {
+                    view.env.retain(|(plain, _)| plain != name.as_str());
+                    view.private_env.push((name.into(), secret.expose().into()));
                 }
-                // Not among the arguments, which every user of the machine can read.
-                command.envs(environment.setup_env.iter().map(|(name, secret)| (name, secret.expose())));
-                environment.shown_files().for_each(|(file, target)| args.add("--ro-bind", file, target));
+                environment.shown_files().for_each(|(file, target)| view.show(file, target));
                 None
             }
             Purpose::Work | Purpose::Trial { .. } => {
-                services.env.iter().for_each(|(name, value)| args.add("--setenv", name, value));
-                environment.env.iter().for_each(|(name, value)| args.add("--setenv", name, value));
-                services.template.iter().for_each(|template| args.add("--ro-bind", template, TEMPLATE));
+                proxy.iter().for_each(|(socket, _)| lead_to_proxy(view, socket));
+                view.set(services.env.iter().cloned());
+                view.set(&environment.env);
+                services.template.iter().for_each(|template| view.show(template, TEMPLATE));
                 services.around(script, matches!(purpose, Purpose::Trial { .. }))
             }
         }
     }
+}
+
+fn lead_to_proxy(view: &mut View, socket: &Path) {
+    view.proxy = Some(socket.to_owned());
+    let address = format!("http://127.0.0.1:{PROXY_PORT}");
+    view.set(["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].map(|name| (name, &address)));
+    view.set(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1")));
+    view.set([("NODE_USE_ENV_PROXY", "1")]);
+    show_certificates(view);
 }

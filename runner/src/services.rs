@@ -74,6 +74,10 @@ impl Runner {
         let setting = |name, usual| environment.env.get(name).map_or(usual, String::as_str);
         let (user, database) = (setting("PGUSER", "postgres"), setting("PGDATABASE", "test"));
         let port: u16 = setting("PGPORT", "5432").parse().context("PGPORT is not a port")?;
+        ensure!(
+            !(self.sandbox.has_real_paths() && rustix::process::geteuid().is_root()),
+            "PostgreSQL does not run as root, and under Landlock commands have Tomte's user; run Tomte as another"
+        );
         let server =
             find("postgres", "postgresql", self.sandbox.path.iter().cloned().chain(debians_postgres()))?;
         services.template = Some(self.template(&server, user, database).await?);

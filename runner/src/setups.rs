@@ -12,7 +12,7 @@ use protocol::{Blob, Failure, digest, secrets};
 use crate::credentials::Credentials;
 use crate::folder::{self, Folder, Scratch};
 use crate::sandbox::Purpose;
-use crate::{Runner, files, supplements};
+use crate::{Runner, files, mentions, supplements};
 
 const SETUPS_KEPT: usize = 4;
 /// What a setup leaves behind is no part of any patch.
@@ -110,8 +110,12 @@ impl Runner {
         }
         self.sandbox.run(&folder, Purpose::Own, IGNORE_LEFTOVERS).await?;
         folder::remove(&folder.path.join("tmp")).await;
-        let scrubbed = tokio::task::spawn_blocking(move || credentials.scrub(&folder.path)).await?;
-        scrubbed.context("cannot clear the setup's result of credentials")?;
+        let has_real_paths = self.sandbox.has_real_paths();
+        let finish = move || {
+            credentials.scrub(&folder.path).context("cannot clear the setup's result of credentials")?;
+            if has_real_paths { mentions::note(&folder.path) } else { Ok(()) }
+        };
+        tokio::task::spawn_blocking(finish).await??;
         Ok((scratch, installed))
     }
 }

@@ -58,7 +58,7 @@ impl Runner {
         };
         let (ran, fitted) = tokio::join!(run, read);
         let (exit, output) = ran?;
-        let reports = String::from_utf8_lossy(&reports.take()).replace("<?xml ", "\0<?xml ");
+        let reports = folder.text(&reports.take()).replace("<?xml ", "\0<?xml ");
         let reports =
             reports.split('\0').filter(|report| report.contains("<testsuite")).map(str::to_owned).collect();
         Ok(Tried {

@@ -19,7 +19,9 @@ pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report
     report.add(Check::of("nats-server", started, "Install nats-server, 2.9.10 or later."))?;
     let runner = report.during("the sandbox", open_runner(config)).await;
     report.add(match &runner {
-        Ok(Some(_)) => Check::ok("sandbox", "it runs commands"),
+        Ok(Some(runner)) => {
+            Check::ok("sandbox", format!("it runs commands under {}", runner.describe_sandbox()))
+        }
         Ok(None) => Check::unverified("sandbox", "there is no repository", "Add [[repos]] to tomte.toml."),
         Err(why) => Check::failed("sandbox", why, "See docs/sandbox.md."),
     })?;

@@ -1,13 +1,12 @@
 //! What a command is shown of the machine.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use protocol::workspace::CHECKOUT;
-use tokio::process::Command;
 
 use super::HOME;
+use super::view::{Entry, View};
 use crate::toolchains::{SYSTEM, Toolchains, is_system};
 
 /// The rest of `/etc` may hold credentials.
@@ -33,27 +32,15 @@ const PROXIES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_pr
 const CERTIFICATES: [&str; 4] =
     ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"];
 
-pub fn show_system(args: &mut Args, hidden: &[PathBuf]) {
+pub fn show_system(view: &mut View, hidden: &[PathBuf]) {
     for system in SYSTEM {
         match std::fs::read_link(system) {
-            Ok(target) => args.add("--symlink", target, system),
-            Err(_) => args.add("--ro-bind-try", system, system),
+            Ok(to) => view.entries.push(Entry::Link { to, target: system.into() }),
+            Err(_) => view.show(system, system),
         }
     }
-    let etc = Path::new("/etc");
-    let java = etc
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("java-"));
-    for path in ETC
-        .iter()
-        .map(|name| etc.join(name))
-        .chain(java.map(|entry| entry.path()))
-        .filter(|path| path.exists())
-    {
-        args.add("--ro-bind", &path, &path);
+    for path in in_etc(&ETC, "java-") {
+        view.show(&path, &path);
     }
     let private = ["/usr/etc", "/usr/local/etc", "/usr/local/var", "/usr/src"].map(PathBuf::from);
     let home = std::env::var_os("HOME").map(PathBuf::from);
@@ -64,43 +51,52 @@ pub fn show_system(args: &mut Args, hidden: &[PathBuf]) {
             && !path.ends_with("bin")
             && !path.ends_with("sbin")
         {
-            args.hide(&path);
+            view.entries.push(Entry::HiddenFolder(path));
         }
     }
 }
 
-pub fn show_toolchains(args: &mut Args, toolchains: &Toolchains, hidden: &[PathBuf]) -> Result<()> {
+pub fn show_toolchains(view: &mut View, toolchains: &Toolchains, hidden: &[PathBuf]) -> Result<()> {
     for path in &toolchains.shown {
         ensure!(path.exists(), "sandbox.read_only names {}, which does not exist", path.display());
-        args.add("--ro-bind", path, path);
+        view.show(path, path);
     }
     for path in hidden.iter().filter(|path| toolchains.shown.iter().any(|shown| path.starts_with(shown))) {
-        args.hide(path);
+        view.entries.push(Entry::HiddenFolder(path.clone()));
     }
-    for file in &toolchains.masked {
-        args.add("--dev-bind", "/dev/null", file);
-    }
-    for (name, value) in &toolchains.env {
-        args.add("--setenv", name, value);
-    }
+    view.entries.extend(toolchains.masked.iter().cloned().map(Entry::HiddenFile));
+    view.set(toolchains.env.iter().cloned());
     Ok(())
 }
 
-pub fn open_network(args: &mut Args, command: &mut Command) {
-    args.words("--share-net");
+/// Those of these names that exist, and all whose names start with `prefix`.
+pub fn in_etc(names: &[&str], prefix: &str) -> Vec<PathBuf> {
+    let etc = Path::new("/etc");
+    let all = etc.read_dir().into_iter().flatten().flatten();
+    let prefixed = all.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let named = names.iter().map(|name| etc.join(name));
+    named.chain(prefixed.map(|entry| entry.path())).filter(|path| path.exists()).collect()
+}
+
+pub fn open_network(view: &mut View) {
+    view.network = true;
     for file in ["/etc/resolv.conf", "/etc/hosts"] {
-        args.add("--ro-bind-try", file, file);
+        view.show(file, file);
     }
-    command.envs(PROXIES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    view.private_env.extend(PROXIES.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?))));
+    show_certificates(view);
+}
+
+pub fn show_certificates(view: &mut View) {
     let bundle =
         std::env::var_os("SSL_CERT_FILE").unwrap_or_else(|| "/etc/ssl/certs/ca-certificates.crt".into());
-    if Path::new(&bundle).is_file() {
-        args.add("--ro-bind", bundle, "/tomte/certificates.pem");
-        command.envs(CERTIFICATES.map(|name| (name, "/tomte/certificates.pem")));
+    if let Some(bundle) = Path::new(&bundle).canonicalize().ok().filter(|bundle| bundle.is_file()) {
+        view.show(bundle, "/tomte/certificates.pem");
+        view.set(CERTIFICATES.map(|name| (name, "/tomte/certificates.pem")));
     }
 }
 
-pub fn borrow(checkout: &Path) -> Args {
+pub fn borrow(checkout: &Path) -> View {
     let home = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
     let cargo = std::env::var_os("CARGO_HOME").map_or_else(|| home.join(".cargo"), PathBuf::from);
     let caches = [
@@ -110,30 +106,13 @@ pub fn borrow(checkout: &Path) -> Args {
     ];
     let installed =
         ["node_modules", ".venv", "venv"].map(|name| (checkout.join(name), Path::new(CHECKOUT).join(name)));
-    let mut args = Args::default();
+    let mut view = View::default();
     for (source, target) in
         caches.map(|(source, target)| (source, Path::new(HOME).join(target))).into_iter().chain(installed)
     {
         if source.is_absolute() && source.is_dir() && !source.is_symlink() {
-            args.add("--ro-bind", source, target);
+            view.show(source, target);
         }
     }
-    args
-}
-
-#[derive(Default)]
-pub struct Args(pub Vec<OsString>);
-
-impl Args {
-    pub fn words(&mut self, words: &str) {
-        self.0.extend(words.split(' ').map(OsString::from));
-    }
-
-    pub fn add(&mut self, option: &str, first: impl AsRef<OsStr>, second: impl AsRef<OsStr>) {
-        self.0.extend([option.as_ref(), first.as_ref(), second.as_ref()].map(OsStr::to_owned));
-    }
-
-    fn hide(&mut self, dir: &Path) {
-        self.0.extend(["--size".into(), "4096".into(), "--tmpfs".into(), dir.into()]);
-    }
+    view
 }

@@ -52,7 +52,7 @@ cargo_test() {
 cargo_nextest() {
   local config ours
   rust_filters "$@"
-  config=$(mktemp /tmp/tomte-XXXXXXXX)
+  config=$(mktemp "$TOMTE_FOLDER"/tmp/tomte-XXXXXXXX)
   printf '[profile.default.junit]\npath = "%s.xml"\n' "$config" > "$config"
   ours=(--no-fail-fast --no-tests=pass "--tool-config-file=tomte:$config" "${names[@]}")
   while (($#)); do

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 ONLY_FILES = set(os.environ.get("TOMTE_ONLY_FILES", "").splitlines())
 ONLY_TESTS = set(os.environ.get("TOMTE_ONLY_TESTS", "").splitlines())
 PLUGINS = os.environ.get("PYTEST_PLUGINS", "")
+RESULTS = os.environ.get("TOMTE_FOLDER", "/tomte") + "/results"
 
 
 def in_wanted_file(path: object) -> bool:
@@ -77,7 +78,7 @@ def write_report(result: Any, started: list[str]) -> None:
                 cases[name] = ElementTree.SubElement(suite, "testcase", name=name)
             printable = re.sub(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "?", str(text))
             ElementTree.SubElement(cases[name], tag).text = printable
-    with open("/tomte/results", "wb") as results:
+    with open(RESULTS, "wb") as results:
         results.write(b"\0" + ElementTree.tostring(suite))
 
 

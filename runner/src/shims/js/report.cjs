@@ -2,6 +2,8 @@
 const fs = require('fs');
 const path = require('path');
 
+// Set only under Landlock, where paths are the real ones.
+const folder = process.env.TOMTE_FOLDER || '';
 const lines = (name) => (process.env[name] || '').split('\n').filter(Boolean);
 const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 const files = lines('TOMTE_ONLY_FILES');
@@ -14,10 +16,10 @@ const escape = (text) =>
 
 // The first frame left tells whether the test or the code under test raised the error.
 const plain = (detail) =>
-  detail.replace(/\x1b\[[0-9;]*m/g, '').replace(/^\s*at .*(node_modules\/|node:|\/tomte\/shims\/).*\n?/gm, '');
+  detail.replace(/\x1b\[[0-9;]*m/g, '').replace(/^\s*at .*(node_modules\/|node:|\/shims\/js\/).*\n?/gm, '');
 
 function element({ file, titles = [], status, detail = '' }) {
-  const id = [...(file ? [path.relative('/tomte/repo', file)] : []), ...titles].join('::');
+  const id = [...(file ? [path.relative(`${folder || '/tomte'}/repo`, file)] : []), ...titles].join('::');
   const text = escape(plain(detail));
   const outcome = {
     passed: '',
@@ -29,7 +31,7 @@ function element({ file, titles = [], status, detail = '' }) {
 }
 
 // A file of its own, because a workspace's packages run side by side and would mix their reports in a pipe.
-const destination = `/tmp/tomte-${process.pid}-${process.hrtime.bigint()}.xml`;
+const destination = `${folder}/tmp/tomte-${process.pid}-${process.hrtime.bigint()}.xml`;
 
 function write(cases) {
   // Runners call a test skipped that was only not selected.
