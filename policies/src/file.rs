@@ -267,9 +267,7 @@ mod tests {
         ] {
             assert_eq!(Policy::parse("p", text).unwrap().mode, Mode::Observe);
         }
-        assert!(
-            built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe)
-        );
+        assert!(built_in().unwrap().iter().all(|policy| policy.mode == Mode::Observe));
     }
 
     #[test]

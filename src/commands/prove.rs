@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use protocol::workspace::{Applied, Apply, Base, Trial, Tried};
 use protocol::{Failure, Proof, Suite};
-use runner::{Runner, Surroundings};
+use runner::{Kind, Runner, Surroundings};
+use serde::Deserialize;
+use serde::de::value;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use worker::proof::{self, Bench, Error, Ground, Submission, Terms};
@@ -37,6 +39,13 @@ pub struct Args {
     /// Another folder for the sandbox to see
     #[arg(long, value_name = "DIR")]
     read_only: Vec<PathBuf>,
+    /// Use only this sandbox: bubblewrap or landlock [default: the first that runs here]
+    #[arg(long, value_name = "KIND", value_parser = kind)]
+    sandbox: Option<Kind>,
+}
+
+fn kind(name: &str) -> Result<Kind, value::Error> {
+    Kind::deserialize(value::StrDeserializer::new(name))
 }
 
 pub struct InProcess(pub Runner);
@@ -106,7 +115,7 @@ async fn open(args: &Args, scratch: &Path) -> anyhow::Result<(InProcess, Base)> 
     };
     let runner = Runner::new(
         scratch,
-        runner::Settings { timeout: *args.timeout, read_only, ..Default::default() },
+        runner::Settings { kind: args.sandbox, timeout: *args.timeout, read_only, ..Default::default() },
         surroundings,
     )
     .await?;

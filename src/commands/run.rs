@@ -57,8 +57,7 @@ fn summary(config: &Config, service: &Service, model: &llm::Settings, policies: 
         lines.extend(repo.described().suites.iter().map(|suite| format!("test:       {suite}")));
     }
     lines.extend(policies.iter().map(|policy| format!("policy:     {} ({})", policy.name, policy.mode)));
-    if policies.iter().all(|policy| matches!(policy.mode, Mode::Off | Mode::Observe))
-    {
+    if policies.iter().all(|policy| matches!(policy.mode, Mode::Off | Mode::Observe)) {
         lines.push("No policy acts, so Tomte works only when asked: tomte say \"…\"".to_owned());
     }
     lines.join("\n")

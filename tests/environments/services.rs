@@ -1,7 +1,6 @@
 use serde_json::json;
 
-use crate::main_job::setting;
-use crate::sandbox::results;
+use crate::sandbox::{results, setting, under_both_sandboxes};
 use crate::support::model::{Answer, Role, bash, call, give_up, review, submit};
 use crate::support::repo::Repo;
 
@@ -28,7 +27,7 @@ fn mend_the_query(repo: &Repo) -> [Answer; 3] {
 
 #[tokio::test]
 async fn a_fix_whose_test_needs_postgresql_is_proved() {
-    let (model, repo, mut tomte) = setting().await;
+    let (model, repo, mut tomte) = setting("bubblewrap").await;
     model.then(Role::Worker, mend_the_query(&repo)).then(Role::Reviewer, [review(true)]);
     tomte.declare("services = ['postgres']").start().await;
     tomte.assign("the report's mean is off").await;
@@ -39,7 +38,7 @@ async fn a_fix_whose_test_needs_postgresql_is_proved() {
 
 #[tokio::test]
 async fn without_the_service_the_proof_fails_and_shows_the_connection_error() {
-    let (model, repo, mut tomte) = setting().await;
+    let (model, repo, mut tomte) = setting("bubblewrap").await;
     model.then(Role::Worker, mend_the_query(&repo)).always(Role::Worker, give_up());
     tomte.start().await;
     let task = tomte.assign("the report's mean is off").await;
@@ -52,7 +51,7 @@ async fn without_the_service_the_proof_fails_and_shows_the_connection_error() {
 
 #[tokio::test]
 async fn each_command_gets_empty_services_and_their_variables_unless_env_sets_them() {
-    let (model, _repo, mut tomte) = setting().await;
+    let (model, _repo, mut tomte) = setting("bubblewrap").await;
     tomte.declare(
         "env = { PGUSER = 'shop', PGDATABASE = 'shop_test', REDIS_URL = 'redis://localhost/3', MODE = \"it's on\" }
          services = ['postgres', 'redis', { name = 'files', command = 'python3 -m http.server 8000', port = 8000 }]",
@@ -80,16 +79,24 @@ async fn each_command_gets_empty_services_and_their_variables_unless_env_sets_th
     );
 }
 
-#[tokio::test]
-async fn a_service_that_does_not_start_is_named() {
-    let (model, _repo, mut tomte) = setting().await;
-    assert!(
-        tomte.declare("services = ['mysql']").refusal_at_start().contains("the service \"mysql\" is not")
-    );
-    tomte.declare("services = [{ name = 'queue', command = 'echo no licence; false', port = 7000 }]");
-    tomte.start().await;
-    assert_eq!(
-        results(&model, &tomte, [bash("echo ran")]).await,
-        ["The service queue did not start on port 7000:\nno licence\nran\n[exit 0]"]
-    );
+under_both_sandboxes! {
+    async fn a_service_has_its_usual_port_and_starts_empty(kind) {
+        let (model, _repo, mut tomte) = setting(kind).await;
+        tomte.declare("services = ['redis']").start().await;
+        let count = || bash("redis-cli -u $REDIS_URL incr n");
+        assert_eq!(results(&model, &tomte, [count(), count()]).await, ["1\n[exit 0]"; 2]);
+    }
+
+    async fn a_service_that_does_not_start_is_named(kind) {
+        let (model, _repo, mut tomte) = setting(kind).await;
+        assert!(
+            tomte.declare("services = ['mysql']").refusal_at_start().contains("the service \"mysql\" is not")
+        );
+        tomte.declare("services = [{ name = 'queue', command = 'echo no licence; false', port = 7000 }]");
+        tomte.start().await;
+        assert_eq!(
+            results(&model, &tomte, [bash("echo ran")]).await,
+            ["The service queue did not start on port 7000:\nno licence\nran\n[exit 0]"]
+        );
+    }
 }

@@ -8,8 +8,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 
-use crate::main_job::setting;
-use crate::sandbox::results;
+use crate::sandbox::{results, setting, under_both_sandboxes};
 use crate::support::github::GitHub;
 use crate::support::model::{Answer, Role, bash, call, give_up, mend, review, submit};
 use crate::support::repo::{Repo, SUITE, write};
@@ -53,67 +52,67 @@ impl Repo {
     }
 }
 
-#[tokio::test]
-async fn submodules_and_lfs_files_are_there_for_work_and_proof_and_may_not_change() {
-    let (model, repo, mut tomte) = setting().await;
-    let [lib, inner, private] = ["lib\n", "inner\n", "private\n"].map(|text| Repo::new(&[("file", text)]));
-    lib.link("inner", inner.path.to_str().unwrap(), &inner);
-    repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", lib.path.to_str().unwrap(), "lib"]);
-    repo.link("private", private.path.to_str().unwrap(), &private);
-    lib.commit(&[("file", "later\n")]);
-    repo.add_picture();
-    tomte.declare(&format!(
-        "submodules_from = ['{}']\nsetup = 'git submodule update --init --recursive && cp lib/file ~/seen'",
-        inner.path.display()
-    ));
-    tomte.set_repo("test", &format!("grep -q inner lib/inner/file && grep -q large 'a b.png' && {SUITE}"));
-    let look = bash("cat ~/seen lib/file lib/inner/file private/* *.png; git status --short");
-    model.then(Role::Worker, [look]).then(Role::Worker, mend());
-    model.then(Role::Worker, [bash("echo more >> lib/file"), submit()]);
-    let undo = "GIT_INDEX_FILE=.git/modules.index git checkout-index -af";
-    model.then(Role::Worker, [bash(format!("{undo}; echo more >> 'a b.png'")), submit()]);
-    model.then(Role::Worker, [bash("git checkout 'a b.png'"), submit()]).then(Role::Reviewer, [review(true)]);
-    tomte.start().await;
-    tomte.assign("fix the mean").await;
+under_both_sandboxes! {
+    async fn submodules_and_lfs_files_are_there_for_work_and_proof_and_may_not_change(kind) {
+        let (model, repo, mut tomte) = setting(kind).await;
+        let [lib, inner, private] = ["lib\n", "inner\n", "private\n"].map(|text| Repo::new(&[("file", text)]));
+        lib.link("inner", inner.path.to_str().unwrap(), &inner);
+        repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", lib.path.to_str().unwrap(), "lib"]);
+        repo.link("private", private.path.to_str().unwrap(), &private);
+        lib.commit(&[("file", "later\n")]);
+        repo.add_picture();
+        tomte.declare(&format!(
+            "submodules_from = ['{}']\nsetup = 'git submodule update --init --recursive && cp lib/file ~/seen'",
+            inner.path.display()
+        ));
+        tomte.set_repo("test", &format!("grep -q inner lib/inner/file && grep -q large 'a b.png' && {SUITE}"));
+        let look = bash("cat ~/seen lib/file lib/inner/file private/* *.png; git status --short");
+        model.then(Role::Worker, [look]).then(Role::Worker, mend());
+        model.then(Role::Worker, [bash("echo more >> lib/file"), submit()]);
+        let undo = "GIT_INDEX_FILE=.git/modules.index git checkout-index -af";
+        model.then(Role::Worker, [bash(format!("{undo}; echo more >> 'a b.png'")), submit()]);
+        model.then(Role::Worker, [bash("git checkout 'a b.png'"), submit()]).then(Role::Reviewer, [review(true)]);
+        tomte.start().await;
+        tomte.assign("fix the mean").await;
 
-    assert_eq!(
-        model.asked(Role::Worker, 2).await,
-        "lib\nlib\ninner\nThe submodule private was left out: it is not on the repository's host, nor under \
-         submodules_from.\na large picture\nolder than LFS\n[exit 0]"
-    );
-    let refusal = model.asked(Role::Worker, 6).await;
-    assert!(refusal.contains("lib/file\nis in a submodule") && refusal.contains(undo), "{refusal}");
-    assert!(model.asked(Role::Worker, 8).await.contains("a b.png is kept in Git LFS"));
-    tomte.settle().await;
-    assert_eq!(
-        repo.git(&["diff", "--name-only", "main", &repo.tomtes_branches()[0]]),
-        "calc.py\ntests/test_mean.py"
-    );
-}
+        assert_eq!(
+            model.asked(Role::Worker, 2).await,
+            "lib\nlib\ninner\nThe submodule private was left out: it is not on the repository's host, nor under \
+             submodules_from.\na large picture\nolder than LFS\n[exit 0]"
+        );
+        let refusal = model.asked(Role::Worker, 6).await;
+        assert!(refusal.contains("lib/file\nis in a submodule") && refusal.contains(undo), "{refusal}");
+        assert!(model.asked(Role::Worker, 8).await.contains("a b.png is kept in Git LFS"));
+        tomte.settle().await;
+        assert_eq!(
+            repo.git(&["diff", "--name-only", "main", &repo.tomtes_branches()[0]]),
+            "calc.py\ntests/test_mean.py"
+        );
+    }
 
-#[tokio::test]
-async fn a_rebuilt_workspace_keeps_its_submodules() {
-    let (model, repo, mut tomte) = setting().await;
-    let lib = Repo::new(&[("file", "lib\n")]);
-    repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", lib.path.to_str().unwrap(), "lib"]);
-    repo.commit(&[]);
-    let bell = Arc::new(Notify::new());
-    let look = Answer::After(bell.clone(), Box::new(bash("cat new lib/file")));
-    let read = call("read", json!({"path": "new"}));
-    model.then(Role::Worker, [bash("echo new > new"), read, look, give_up()]);
-    tomte.start().await;
-    let id = tomte.assign("work").await;
-    model.asked(Role::Worker, 3).await;
+    async fn a_rebuilt_workspace_keeps_its_submodules(kind) {
+        let (model, repo, mut tomte) = setting(kind).await;
+        let lib = Repo::new(&[("file", "lib\n")]);
+        repo.git(&["-c", "protocol.file.allow=always", "submodule", "add", lib.path.to_str().unwrap(), "lib"]);
+        repo.commit(&[]);
+        let bell = Arc::new(Notify::new());
+        let look = Answer::After(bell.clone(), Box::new(bash("cat new lib/file")));
+        let read = call("read", json!({"path": "new"}));
+        model.then(Role::Worker, [bash("echo new > new"), read, look, give_up()]);
+        tomte.start().await;
+        let id = tomte.assign("work").await;
+        model.asked(Role::Worker, 3).await;
 
-    std::fs::remove_dir_all(tomte.dir.join(".tomte/runner/workspaces").join(id)).unwrap();
-    bell.notify_one();
+        std::fs::remove_dir_all(tomte.dir.join(".tomte/runner/workspaces").join(id)).unwrap();
+        bell.notify_one();
 
-    let seen = model.asked(Role::Worker, 4).await;
-    assert!(
-        seen.starts_with("[The workspace was made anew") && seen.ends_with("new\nlib\n[exit 0]"),
-        "{seen}"
-    );
-    tomte.settle().await;
+        let seen = model.asked(Role::Worker, 4).await;
+        assert!(
+            seen.starts_with("[The workspace was made anew") && seen.ends_with("new\nlib\n[exit 0]"),
+            "{seen}"
+        );
+        tomte.settle().await;
+    }
 }
 
 /// Each request's host and path, and whether it had a credential.
@@ -149,7 +148,7 @@ async fn git_host(repos: Vec<(&'static str, PathBuf)>, requests: Requests) -> St
 
 /// What a task sees of a hosted repository with a private neighbour and a submodule on another host.
 async fn hosted(private: bool) -> (String, Vec<(String, bool)>) {
-    let (model, repo, mut tomte) = setting().await;
+    let (model, repo, mut tomte) = setting("bubblewrap").await;
     let [lib, other] = ["neighbour\n", "other\n"].map(|text| Repo::new(&[("file", text)]));
     let (github, requests) = (GitHub::host(&mut tomte, &repo, private).await, Requests::default());
     let repos = vec![("calc", repo.path.clone()), ("lib", lib.path.clone()), ("other", other.path.clone())];

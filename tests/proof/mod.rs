@@ -1,9 +1,9 @@
 //! `tomte prove`: honest fixes pass, and false ones are refused for the right reason.
 
-mod other_runners;
+pub mod other_runners;
 mod patches;
 pub mod python;
-mod rust;
+pub mod rust;
 
 use std::path::Path;
 

@@ -36,7 +36,7 @@ cases! { GO;
     } => "refused:" .. "uses `Exact`";
 }
 
-const NODE: Case = Case {
+pub const NODE: Case = Case {
     base: &[
         ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
         ("calc.js", "exports.half = (n) => Math.floor(n / 2);\nexports.double = (n) => n * 2;\n"),

@@ -80,9 +80,7 @@ impl Switched {
                 "A briefing needs your account to be listed in `[[people]]`.",
                 "需要先把你的账号加入 `[[people]]`，才能开启简报。",
             ),
-            Self::NoPolicy => {
-                ("The briefing's policy is off.", "简报策略已关闭。")
-            }
+            Self::NoPolicy => ("The briefing's policy is off.", "简报策略已关闭。"),
             Self::Unclear => (
                 "Give a 24-hour time and your time zone, as in `briefing on 7:30 Europe/Berlin`.",
                 "请给出 24 小时制的时间和你的时区，例如 `开启简报 7:30 Asia/Shanghai`。",
