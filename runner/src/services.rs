@@ -8,6 +8,7 @@ use protocol::digest;
 use protocol::workspace::Exit;
 use serde::Deserialize;
 
+use crate::launcher::PROXY_PORT;
 use crate::sandbox::Purpose;
 use crate::{Environment, Runner};
 
@@ -67,6 +68,10 @@ impl Runner {
                 },
             }
         }
+        ensure!(
+            environment.hosts.is_empty() || !services.starts.contains_key(&PROXY_PORT),
+            "with `hosts`, the port {PROXY_PORT} is the proxy's, and no service may have it"
+        );
         Ok(services)
     }
 

@@ -130,14 +130,15 @@ async fn the_usual_paths_work_and_no_real_one_is_shown_or_kept() {
 #[tokio::test]
 async fn a_task_goes_on_under_the_other_sandbox() {
     let (model, _repo, mut tomte) = setting("bubblewrap").await;
-    model.then(Role::Worker, [bash("echo kept > new.txt"), hang()]);
+    // A step's checkpoint is saved before the next step runs.
+    model.then(Role::Worker, [bash("echo kept > new.txt"), bash("true"), hang()]);
     tomte.start().await;
     tomte.assign("look around").await;
-    model.asked(Role::Worker, 2).await;
+    model.asked(Role::Worker, 3).await;
     tomte.signal(rustix::process::Signal::TERM).await;
     model.then(Role::Worker, [bash("git log -1 --format=%s; cat new.txt"), give_up()]);
     tomte.set("sandbox.kind = 'landlock'").start().await;
-    let said = model.asked(Role::Worker, 4).await;
+    let said = model.asked(Role::Worker, 5).await;
     assert!(said.contains("Work\nkept\n[exit 0]"), "{said}");
     assert!(
         tomte.log().contains("the sandbox is bubblewrap") && tomte.log().contains("the sandbox is Landlock")

@@ -42,8 +42,21 @@ const KERNEL: [&str; 9] = [
     "/sys/devices/system/cpu",
 ];
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
-/// The machine's own, since no others can be put in their place.
-const ETC: [&str; 5] = ["passwd", "group", "hosts", "nsswitch.conf", "timezone"];
+/// The machine's own: no others can be put in their place, and programs that can do without one, as pip
+/// can, fail if it is there and closed.
+const ETC: [&str; 11] = [
+    "passwd",
+    "group",
+    "hosts",
+    "nsswitch.conf",
+    "timezone",
+    "debian_version",
+    "lsb-release",
+    "redhat-release",
+    "gai.conf",
+    "host.conf",
+    "gitattributes",
+];
 
 /// Where the checkouts go: in `dir`, unless that lies inside a project.
 pub fn place(dir: &Path) -> Result<PathBuf> {
