@@ -80,6 +80,8 @@ fn always() -> Vec<(c_long, Code)> {
         each(&[SYS_clone, SYS_unshare], refuse_flag(0, CLONE_NEWUSER)),
         each(&[SYS_seccomp], refuse_flag(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int)),
         each(&[SYS_setpriority], when(0, ALL, &[PRIO_PROCESS as c_int], on_itself(1), fail(EPERM))),
+        // It would hide the process from the supervisor, and under `hidepid` from the limits.
+        each(&[SYS_prctl], when(0, ALL, &[PR_SET_DUMPABLE], pretend(), allow())),
         each(&[SYS_ioctl], when(1, ALL, &[FICLONE as c_int], allow(), by_kind)),
         each(&[SYS_socketpair], when(0, ALL, &[AF_UNIX], pairs, fail(EAFNOSUPPORT))),
     ]

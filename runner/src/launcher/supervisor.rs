@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use cap_std::fs::Dir;
 use rustix::io::Errno;
-use rustix::process::{self as kernel, DumpableBehavior, Pid, Signal, WaitOptions};
+use rustix::process::{self as kernel, Pid, Signal, WaitOptions};
 
 use super::caller::{Answer, Caller};
 use super::segments::Segments;
@@ -29,7 +29,6 @@ pub fn run() -> Result<ExitStatus> {
     // Whatever turns itself into a daemon becomes a child of this process.
     kernel::set_child_subreaper(Some(kernel::getpid()))?;
     sys::drop_capabilities()?;
-    kernel::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rules::confine_supervisor(&plan)?;
     let (sockets, segments) = (Sockets::new(plan.proxy.as_deref())?, Arc::new(Segments::default()));
     let (mut first, calls) = start(&plan)?;
