@@ -8,6 +8,7 @@ use protocol::digest;
 use protocol::workspace::Exit;
 use serde::Deserialize;
 
+use crate::launcher::PROXY_PORT;
 use crate::sandbox::Purpose;
 use crate::{Environment, Runner};
 
@@ -67,6 +68,10 @@ impl Runner {
                 },
             }
         }
+        ensure!(
+            environment.hosts.is_empty() || !services.starts.contains_key(&PROXY_PORT),
+            "with `hosts`, the port {PROXY_PORT} is the proxy's, and no service may have it"
+        );
         Ok(services)
     }
 
@@ -74,6 +79,10 @@ impl Runner {
         let setting = |name, usual| environment.env.get(name).map_or(usual, String::as_str);
         let (user, database) = (setting("PGUSER", "postgres"), setting("PGDATABASE", "test"));
         let port: u16 = setting("PGPORT", "5432").parse().context("PGPORT is not a port")?;
+        ensure!(
+            !(self.sandbox.has_real_paths() && rustix::process::geteuid().is_root()),
+            "PostgreSQL does not run as root, and under Landlock commands have Tomte's user; run Tomte as another"
+        );
         let server =
             find("postgres", "postgresql", self.sandbox.path.iter().cloned().chain(debians_postgres()))?;
         services.template = Some(self.template(&server, user, database).await?);
