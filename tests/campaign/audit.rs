@@ -23,7 +23,7 @@ const UNDONE: &str = "
     UNION ALL SELECT 'the outbox holds ' || queue || ' ' || item FROM outbox";
 const STORED: &str = "SELECT key FROM events WHERE body LIKE '%[report %'";
 /// SMTP cannot be asked what it has, so Tomte records such a mail as `unknown` rather than risk a second.
-const IN_DOUBT: &str = "SELECT body FROM notices WHERE delivery = 'unknown' AND lane LIKE 'mail:%'";
+const IN_DOUBT: &str = "SELECT detail || ': ' || (body::jsonb ->> 'body') FROM notices WHERE delivery = 'unknown' AND lane LIKE 'mail:%'";
 
 /// Waits until nothing is left to do. If that never comes, the audit says what is left.
 pub async fn settle(world: &World, reports: usize) {
@@ -268,6 +268,9 @@ async fn summarise(world: &World, reports: &[Report], receipts: &[Receipt], reco
     let arrived = |notice: &&String| record.said.values().flatten().any(|words| notice.contains(words));
     let (doubted, arrived) = (record.in_doubt.len(), record.in_doubt.iter().filter(arrived).count());
     println!("{doubted} mails are recorded as unknown, of which {arrived} arrived");
+    for notice in &record.in_doubt {
+        println!("    {notice}");
+    }
     for service in [Service::GitHub, Service::Feishu, Service::Model] {
         let spells = [Spell::Limited, Spell::Down, Spell::Lossy];
         let spoiled = spells.map(|spell| (spell, service.weather(world).spoiled_by(spell)));

@@ -88,8 +88,11 @@ pub const KINDS: &[Kind] = &[
     Kind::MailUnconfirmed,
 ];
 
-/// How long a fault waits for the call that it is aimed at.
-const AMBUSH: Duration = Duration::from_secs(15);
+/// How long a fault waits for the call that it is aimed at, and a bad spell for a request to spoil.
+const AMBUSH: Duration = Duration::from_secs(75);
+const SPELL_WAITS: Duration = Duration::from_secs(15);
+/// Faults begin in the first half of each. In an even rain no task would get far before the end.
+const SQUALL_MILLIS: u128 = 60_000;
 
 pub struct Fault {
     pub at: Duration,
@@ -98,10 +101,9 @@ pub struct Fault {
 }
 
 pub fn draw(dice: &mut Dice, count: usize, over: Duration) -> Vec<Fault> {
-    dice.deal(KINDS, count, over)
-        .into_iter()
-        .map(|(at, kind)| Fault { at, kind, dice: dice.split() })
-        .collect()
+    let early = |at: Duration| at - Duration::from_millis((at.as_millis() % SQUALL_MILLIS / 2) as u64);
+    let cards = dice.deal(KINDS, count, over);
+    cards.into_iter().map(|(at, kind)| Fault { at: early(at), kind, dice: dice.split() }).collect()
 }
 
 impl Service {
@@ -117,13 +119,14 @@ impl Service {
 impl Fault {
     pub async fn strike(&self, world: &World) {
         let mut dice = self.dice.clone();
-        let (mut number, server) = (dice.below(NODES), dice.below(NATS_SERVERS));
+        let (anyone, server, mut caught) = (dice.below(NODES), dice.below(NATS_SERVERS), None);
         if let Kind::Kill(Victim::Calling(service, path)) | Kind::Freeze(Victim::Calling(service, path)) =
             self.kind
             && let Ok(caller) = timeout(AMBUSH, service.weather(world).caller_of(path)).await
         {
-            number = world.node_at(caller).unwrap_or(number);
+            caught = world.node_at(caller);
         }
+        let (number, when) = caught.map_or((anyone, ""), |caller| (caller, " in the call"));
         let lasts = dice.seconds(match self.kind {
             Kind::Freeze(_) => 12..18,
             Kind::CutFromDatabase(_) | Kind::CutFromNats(_) | Kind::SplitNats(_) => 2..16,
@@ -131,7 +134,7 @@ impl Fault {
             _ => 0..3,
         });
         println!(
-            "{:.3} {:?} for {lasts:.1?} (node {number}, server {server})",
+            "{:.3} {:?} for {lasts:.1?} (node {number}{when}, server {server})",
             jiff::Timestamp::now(),
             self.kind
         );
@@ -219,7 +222,7 @@ async fn spoil(weather: &Weather, spell: Spell, lasts: Duration) {
     let (before, began) = (weather.spoiled_by(spell), Instant::now());
     weather.begin(spell);
     sleep(lasts).await;
-    while weather.spoiled_by(spell) == before && began.elapsed() < AMBUSH {
+    while weather.spoiled_by(spell) == before && began.elapsed() < SPELL_WAITS {
         sleep(Duration::from_millis(100)).await;
     }
     weather.end(spell);

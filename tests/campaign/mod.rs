@@ -28,7 +28,7 @@ struct Form {
 }
 
 const SHORT: Form = Form { reports: 100, faults: faults::KINDS.len(), lasts: Duration::from_secs(60) };
-const FULL: Form = Form { reports: 1000, faults: 200, lasts: Duration::from_secs(480) };
+const FULL: Form = Form { reports: 1000, faults: 200, lasts: Duration::from_secs(540) };
 
 pub async fn run() {
     let form = match std::env::var("TOMTE_CAMPAIGN").as_deref() {

@@ -77,9 +77,11 @@ async fn pass(
         let mut sky = weather.0.lock().unwrap();
         let spell = sky.spells.last().copied().filter(|&spell| writes || spell != Spell::Lossy);
         sky.spoiled.extend(spell);
-        let is_awaited = |ending: &str| request.uri().path().ends_with(ending);
-        for (_, lookout) in sky.lookouts.extract_if(.., |(ending, _)| is_awaited(ending)) {
-            lookout.send(caller).ok();
+        sky.lookouts.retain(|(_, lookout)| !lookout.is_closed());
+        if let Some(first) =
+            sky.lookouts.iter().position(|(ending, _)| request.uri().path().ends_with(ending))
+        {
+            sky.lookouts.remove(first).1.send(caller).ok();
         }
         (spell, if writes { sky.lag } else { Duration::ZERO })
     };
