@@ -231,6 +231,7 @@ impl Config {
         ensure!(self.limits.percent_for_requests <= 100, "limits.percent_for_requests must be from 0 to 100");
         self.search.check()?;
         self.nats.anchor(&anchor);
+        self.runner.apply(&mut self.repos)?;
         self.retention.check()?;
         policies::people::check(&self.people)?;
         for name in self.mailboxes.keys() {
@@ -240,6 +241,9 @@ impl Config {
             );
         }
         connectors::calendar::check(&self.calendars, &self.people)?;
+        for calendar in &mut self.calendars {
+            calendar.learn_accounts(&self.people);
+        }
         let mut names = std::collections::HashSet::new();
         for repo in &mut self.repos {
             ensure!(names.insert(repo.name.to_lowercase()), "two repositories are named {}", repo.name);

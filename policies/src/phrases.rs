@@ -10,6 +10,7 @@ pub enum Phrase {
     AlreadyOnIt,
     PassedOn,
     Delayed,
+    Offline,
     NotUnderstood,
     MembersOnly,
     NoRepository,
@@ -28,7 +29,7 @@ impl Phrase {
     /// Says it at most once per message and task.
     pub fn notice(self, task: Option<&TaskId>, to: &Listener) -> Notice {
         let kind = match self {
-            Self::OnIt | Self::PassedOn | Self::Delayed => Kind::Acknowledgement,
+            Self::OnIt | Self::PassedOn | Self::Delayed | Self::Offline => Kind::Acknowledgement,
             Self::AlreadyOnIt | Self::AlreadyEnded | Self::LeftAlone => Kind::Answer,
             Self::MembersOnly | Self::NoRepository | Self::Stopped | Self::Held | Self::NotForHere => {
                 Kind::Answer
@@ -49,6 +50,10 @@ impl Phrase {
             Self::Delayed => (
                 "I can't use my model right now. Your request is kept, and I'll come back to it.",
                 "暂时用不了模型。请求已保存，恢复后会继续处理。",
+            ),
+            Self::Offline => (
+                "The computer that this needs is offline. Task {task} is kept, and goes on when it is back.",
+                "所需的电脑已离线。任务 {task} 已保存，它上线后会继续处理。",
             ),
             Self::NotUnderstood => (
                 "My model gave no usable answer, so I did nothing. Please ask again.",
@@ -129,7 +134,15 @@ pub fn remembered(language: Language, new: &Memory, older: &[Memory]) -> String 
         (true, id) => pick(language, format!(", in place of {id}"), format!("，取代 {id}")),
         (false, id) => pick(language, format!(", though {id} still stands"), format!("，但 {id} 仍然有效")),
     });
-    let (others, Memory { id, text, .. }) = (others.collect::<String>(), new);
+    let is_private = new.kind == memory::Kind::Instruction && !new.may_reach(&protocol::Audience::Team);
+    let reach = is_private.then(|| {
+        pick(
+            language,
+            ", for this chat alone and for no task".to_owned(),
+            "，仅限本对话，任务不会得知".to_owned(),
+        )
+    });
+    let (others, Memory { id, text, .. }) = (others.chain(reach).collect::<String>(), new);
     pick(language, format!("{english} {id}{others}: {text}"), format!("{chinese} {id}{others}：{text}"))
 }
 

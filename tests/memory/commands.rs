@@ -120,10 +120,19 @@ async fn bad_input_names_its_cause_and_changes_nothing() {
         (&["add", "x", "--audience", "all"], "is no audience"),
         (&["add", "x", "--repo", "acme/other"], "the repository must be"),
         (&["add", "x", "--kind", "message"], "only an import"),
+        (&["add", "x", "--kind", "rule"], "write fact or instruction"),
         (&["forget", "nothing"], "nothing: there is no such memory"),
         (&["forget", "same"], "several threads have this id"),
     ] {
         assert_holds(&tomte.memory_refuses(args).await, &[cause], &[]);
     }
     assert_eq!(tomte.remembered().await, ["first", "second"]);
+}
+
+#[tokio::test]
+async fn an_id_that_comes_twice_in_a_file_is_counted_as_known() {
+    let tomte = alone();
+    let counts = tomte.import_memories(&[message("m", "ops", "first"), message("m", "ops", "second")]).await;
+    assert_eq!(counts, json!({"imported": 1, "known": 1, "embedded": false}));
+    assert_eq!(tomte.remembered().await, ["first"]);
 }
