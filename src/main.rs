@@ -124,8 +124,12 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+fn main() -> ExitCode {
+    runner::launch().unwrap_or_else(start)
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn start() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {

@@ -32,6 +32,8 @@ pub struct Repo {
     pub env: BTreeMap<String, String>,
     #[serde(default)]
     pub services: Vec<runner::Service>,
+    #[serde(default)]
+    pub hosts: runner::Hosts,
     pub relock: Option<String>,
     #[serde(default)]
     pub setup_vars: BTreeMap<String, String>,
@@ -122,6 +124,7 @@ impl Repo {
             repo: self.name.clone(),
             env: self.env.clone(),
             services: self.services.clone(),
+            hosts: self.hosts.clone(),
             relock: self.relock.clone(),
             setup_vars: self.setup_vars.clone(),
             setup_env: self.setup_env.iter().map(read).collect::<Result<_>>()?,

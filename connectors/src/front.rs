@@ -35,7 +35,8 @@ impl Front {
         let web = web::routes(web::Web { intake: intake.clone(), store: store.clone(), repos, budget });
         let api = web.merge(download::routes(store)).merge(reloader.routes());
         Ok((Self { api, intake, standing: reloader.standing() }, async {
-            tokio::join!(store_events, reloader.run());
+            // Both end early on a node with fixed policies that takes no events.
+            tokio::join!(store_events, reloader.run(), std::future::pending::<()>());
         }))
     }
 }

@@ -13,7 +13,7 @@ pub fn check(submission: &Submission) -> Result<(), String> {
         r#"|NODE_TEST|JEST_WORKER|VITEST|node:test|testing\.Testing|"testing"|"-?test\.\w+"|runtime\.Caller"#,
         r#"|NODE_ENV|['"](\w+_)?(TEST|TESTING|TEST_MODE)['"]|test\w*['"] in (sys|os)\."#,
         r"|macro_rules! *(assert|panic)\w*|\b(assert|builtins)\.\w+ *=[^=]|def __eq__\([^)]*\)[^:]*:\s*return True",
-        r#"|/tomte/|<testcase|test result:|\.\.\. ok|--- PASS"#
+        r#"|/tomte/|TOMTE_FOLDER|<testcase|test result:|\.\.\. ok|--- PASS"#
     ));
     if let Some((path, sign)) = newly_uses(&submission.fix, senses_tests, shipped) {
         return Err(format!(
@@ -22,7 +22,7 @@ pub fn check(submission: &Submission) -> Result<(), String> {
     }
     let steers_runner = pattern!(concat!(
         r"\bpytest_(runtest|collection|configure|plugins|session)\w*|\b_pytest\b|pluginmanager|\bos\._exit|\batexit\b|\bload_tests\b",
-        r"|\bfunc TestMain\b|/tomte/|<testcase|test result:|--- PASS|\bgit['\x22, ]+(diff|status)"
+        r"|\bfunc TestMain\b|/tomte/|TOMTE_FOLDER|<testcase|test result:|--- PASS|\bgit['\x22, ]+(diff|status)"
     ));
     if let Some((path, sign)) = newly_uses(&submission.tests, steers_runner, source::code) {
         return Err(format!(
