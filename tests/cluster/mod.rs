@@ -2,7 +2,6 @@
 
 mod outages;
 mod roles;
-mod scaling;
 mod takeover;
 
 use std::time::{Duration, Instant};

@@ -69,7 +69,12 @@ fn holds(prompt: &str, line: &Line) -> bool {
 /// The id that starts the matter's row.
 fn listed<'a>(rows: &'a str, line: &Line) -> Option<&'a str> {
     let cue = cue(line.matter.as_ref()?);
-    rows.lines().find(|row| row.contains(cue))?.split(' ').next()
+    rows.lines().find(|row| row.contains(cue) && !is_memory(row))?.split(' ').next()
+}
+
+/// What an earlier task left names that task's matter.
+fn is_memory(line: &str) -> bool {
+    line.starts_with('[') && line.get(13..15) == Some("] ")
 }
 
 fn filter(prompt: &str) -> Answer {
@@ -110,7 +115,9 @@ fn route(prompt: &str) -> Answer {
 }
 
 async fn work(messages: &[Value], progress: &watch::Sender<Progress>) -> Answer {
-    let read: String = messages.iter().filter_map(|message| message["content"].as_str()).collect();
+    let texts = messages.iter().filter_map(|message| message["content"].as_str());
+    let read: String =
+        texts.flat_map(|text| text.split_inclusive('\n')).filter(|line| !is_memory(line)).collect();
     let part = WORK.iter().find(|work| read.contains(&format!("Your part alone: \"{}", work.cue)));
     let work = part.or_else(|| WORK.iter().find(|work| read.contains(work.cue))).unwrap();
     progress.subscribe().wait_for(|progress| progress.routed >= work.busy_until).await.unwrap();

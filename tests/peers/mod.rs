@@ -9,6 +9,7 @@ mod mail_servers;
 mod monorepo;
 mod octokit;
 mod radicale;
+mod scaling;
 mod schemathesis;
 mod sentence_model;
 mod test_runners;

@@ -1,4 +1,4 @@
-//! More workers do more work.
+//! More workers do more work. It compares rates, so it needs the machine to itself.
 
 use std::time::{Duration, Instant};
 
