@@ -25,16 +25,17 @@ const STORED: &str = "SELECT key FROM events WHERE body LIKE '%[report %'";
 /// SMTP cannot be asked what it has, so Tomte records such a mail as `unknown` rather than risk a second.
 const IN_DOUBT: &str = "SELECT detail || ': ' || (body::jsonb ->> 'body') FROM notices WHERE delivery = 'unknown' AND lane LIKE 'mail:%'";
 
-/// Waits until nothing is left to do. If that never comes, the audit says what is left.
+/// Waits until nothing is left to do, or what is left has stopped shrinking. Then the audit names it.
 pub async fn settle(world: &World, reports: usize) {
-    let began = Instant::now();
-    while began.elapsed() < PATIENCE {
-        if select(world, STORED).await.is_ok_and(|stored| stored.len() >= reports)
-            && select(world, UNDONE).await.is_ok_and(|undone| undone.is_empty())
-        {
-            return;
-        }
+    let (mut least, mut since) = (usize::MAX, Instant::now());
+    while least > 0 && since.elapsed() < PATIENCE {
         tokio::time::sleep(Duration::from_secs(1)).await;
+        if let (Ok(stored), Ok(undone)) = (select(world, STORED).await, select(world, UNDONE).await) {
+            let left = reports.saturating_sub(stored.len()) + undone.len();
+            if left < least {
+                (least, since) = (left, Instant::now());
+            }
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub async fn start(weather: &Weather) -> String {
         events(&[json!({"choices": [{"delta": delta, "finish_reason": finish}]})])
     };
     // So that faults find tasks at work.
-    weather.set_lag(Duration::from_millis(200));
+    weather.set_lag(Duration::from_millis(100));
     serve(weather.over(Router::new().route("/chat/completions", post(respond)))).await
 }
 

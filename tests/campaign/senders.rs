@@ -27,21 +27,20 @@ pub struct Receipt {
 
 pub async fn send(world: &World, report: &Report) -> Receipt {
     let mut dice = report.dice.clone();
-    let mention = |name: &str| match report.is_request() {
-        true => format!("@{name} {}", report.text()),
-        false => report.text(),
-    };
     let (address, acknowledged) = match report.source {
         // GitHub delivers once, and leaves the rest to polling.
         Source::GitHub => {
             let number = 1000 + report.number as u64;
-            let payload = world.github.issue_payload(number, "maintainer", &mention("acme-bot"));
+            let body = if report.is_request() { "@acme-bot, over to you." } else { "That is all." };
+            let mut payload = world.github.issue_payload(number, "maintainer", body);
+            payload["issue"]["title"] = json!(report.text());
             world.github.state().issues.insert(number, payload["issue"].clone());
             let sign = |request| github::signed(request, "issues", &payload.to_string());
             (format!("issues/{number}/comments"), post(world, &mut dice, "/hooks/github", &sign).await)
         }
         Source::Feishu => {
-            let id = world.feishu.post(Draft::text(TEAM, MEMBER, &mention("Tomte")));
+            let mention = if report.is_request() { "@Tomte " } else { "" };
+            let id = world.feishu.post(Draft::text(TEAM, MEMBER, &format!("{mention}{}", report.text())));
             let acknowledged = push(world, &id).await;
             (id, acknowledged)
         }
