@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use protocol::text::clip;
 use protocol::workspace::{CHECKOUT, Change};
-use rustix::fs::OFlags;
+use rustix::fs::{FallocateFlags, OFlags, fallocate};
+use rustix::io::Errno;
 
 use crate::folder::Folder;
 use crate::sandbox::{HOME, LOGS};
@@ -114,8 +115,13 @@ impl Located {
         if let Some(parent) = self.path.parent() {
             self.dir.create_dir_all(parent)?;
         }
-        let mut file = self.open(OpenOptions::new().write(true).create(true).truncate(true))?;
+        let mut file = self.open(OpenOptions::new().write(true).create(true))?;
+        // The room is taken first, so that a full disk leaves the file as it was.
+        if fallocate(&file, FallocateFlags::KEEP_SIZE, 0, content.len() as u64) == Err(Errno::NOSPC) {
+            bail!("the disk is full");
+        }
         file.write_all(content)?;
+        file.set_len(content.len() as u64)?;
         Ok(file)
     }
 

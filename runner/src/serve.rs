@@ -2,6 +2,7 @@
 
 mod folders;
 mod presence;
+mod room;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -56,29 +57,39 @@ async fn serve_folders(bus: &Bus, on: Arc<OnBus>) -> Result<impl Future<Output =
 
 async fn serve_work(bus: &Bus, on: Arc<OnBus>) -> Result<impl Future<Output = ()> + use<>> {
     let prepare = bus
-        .serve(on.clone(), |on, Prepare { base }| async move { on.at(&base).await?.prepare(&base).await })
+        .serve(on.clone(), |on, Prepare { base }| async move {
+            on.with_room(async { on.at(&base).await?.prepare(&base).await }).await
+        })
         .await?;
     let apply = bus
-        .serve(on.clone(), |on, apply: Apply| async move { on.at(&apply.base).await?.apply(&apply).await })
+        .serve(on.clone(), |on, apply: Apply| async move {
+            on.with_room(async { on.at(&apply.base).await?.apply(&apply).await }).await
+        })
         .await?;
     let trial = bus
-        .serve(on.clone(), |on, trial: Trial| async move { on.at(&trial.base).await?.trial(&trial).await })
+        .serve(on.clone(), |on, trial: Trial| async move {
+            on.with_room(async { on.at(&trial.base).await?.trial(&trial).await }).await
+        })
         .await?;
     let install = bus
         .serve(on.clone(), |on, install: Install| async move {
-            on.at(&install.base).await?.install(&install).await
+            on.with_room(async { on.at(&install.base).await?.install(&install).await }).await
         })
         .await?;
     let open = bus
-        .serve(on.clone(), |on, open: Open| async move { on.at(&open.base).await?.open(&open).await })
+        .serve(on.clone(), |on, open: Open| async move {
+            on.with_room(async { on.at(&open.base).await?.open(&open).await }).await
+        })
         .await?;
     let act = bus.serve(on.clone(), |on, Act { lease, base, action }| async move {
         let Some(workspace) = on.runner.opened(&lease, &base) else { return Ok(None) };
-        on.runner.act(&workspace, action).await.map(Some).map_err(Failure::refused)
+        on.with_room(async { on.runner.act(&workspace, action).await.map(Some).map_err(Failure::refused) })
+            .await
     });
     let diff = bus.serve(on.clone(), |on, Diff { lease, base }| async move {
         let Some(workspace) = on.runner.opened(&lease, &base) else { return Ok(None) };
-        on.runner.diff(&workspace, &base).await.map(Some).map_err(Failure::refused)
+        on.with_room(async { on.runner.diff(&workspace, &base).await.map(Some).map_err(Failure::refused) })
+            .await
     });
     let close = bus.serve(on, |on, close: Close| async move {
         on.runner.close(&close).await;

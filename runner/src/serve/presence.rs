@@ -27,6 +27,7 @@ pub async fn check_name(bus: &Bus) -> Result<()> {
 impl OnBus {
     pub(super) fn presence(&self, repo: &str) -> Result<Presence, Failure> {
         self.folder(repo)?;
+        self.check_room().map_err(Failure::Refused)?;
         Ok(Presence {
             runner: self.bus.runner().to_owned(),
             workspaces: self.runner.open_workspaces(),
