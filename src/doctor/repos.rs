@@ -19,7 +19,9 @@ pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report
     report.add(Check::of("nats-server", started, "Install nats-server, 2.9.10 or later."))?;
     let runner = report.during("the sandbox", open_runner(config)).await;
     report.add(match &runner {
-        Ok(Some(_)) => Check::ok("sandbox", "it runs commands"),
+        Ok(Some(runner)) => {
+            Check::ok("sandbox", format!("it runs commands under {}", runner.describe_sandbox()))
+        }
         Ok(None) => Check::unverified("sandbox", "there is no repository", "Add [[repos]] to tomte.toml."),
         Err(why) => Check::failed("sandbox", why, "See docs/sandbox.md."),
     })?;
@@ -30,7 +32,7 @@ pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report
     };
     let mut serving = tokio::task::JoinSet::new();
     serving.spawn(examiner.serve_repos(&bus, config.data_dir.join("mirrors"), config.github.as_ref()).await?);
-    serving.spawn(runner::serve(runner, bus.clone()).await?);
+    serving.spawn(crate::runners::serve(config, runner, bus.clone()).await?);
     for repo in &config.repos {
         try_repo(&bus, repo, report).await?;
     }
@@ -39,6 +41,13 @@ pub async fn check(config: &Config, examiner: &Examiner<'_>, report: &mut Report
 
 async fn try_repo(bus: &Bus, repo: &Repo, report: &mut Report) -> Result<()> {
     let [fetch, setup, tests] = ["fetch", "setup", "tests"].map(|step| format!("{} {step}", repo.name));
+    if !repo.may_run_on(bus.runner()) {
+        return report.add(Check::unverified(
+            &repo.name,
+            "tied to other runners",
+            "Run doctor on one of them.",
+        ));
+    }
     let head = match report.during(&fetch, bus.call(&Fetch { repo: repo.name.clone() })).await {
         Ok(head) => head,
         Err(why) => {
