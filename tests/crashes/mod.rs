@@ -3,6 +3,7 @@
 //! A seeded sample of the points runs by default. `TOMTE_CRASH_POINTS=all` runs every one.
 
 mod model;
+mod outages;
 mod proxy;
 
 use std::panic::AssertUnwindSafe;

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::link::Link;
@@ -106,10 +105,6 @@ impl Server {
     pub fn wipe(&mut self) {
         self.kill();
         std::fs::remove_dir_all(self.dir.path().join("store")).unwrap();
-    }
-
-    pub fn send(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.as_ref().unwrap().0), signal).unwrap();
     }
 
     /// Since its last start.
