@@ -35,10 +35,10 @@ impl GitHub {
                 Ok(login) => {
                     tracing::info!("GitHub knows Tomte as {login}");
                     // It only clears a fault: good credentials are no evidence of hearing.
-                    if self.login.send_replace(Login::Known(login)) == Login::Unknown {
+                    if self.login.send_replace(Login::Known(login.clone())) == Login::Unknown {
                         self.inlet.works(AUTHENTICATION, Duration::MAX);
                     }
-                    return;
+                    return self.remember_login(&login).await;
                 }
                 Err(why) => self.inlet.fails(AUTHENTICATION, why),
             }
@@ -54,7 +54,28 @@ impl GitHub {
                 .await
                 .ok();
         }
-        if let Login::Known(login) = &*self.login.borrow() { Some(login.clone()) } else { None }
+        let login = self.login.borrow().clone();
+        match login {
+            Login::Known(login) => Some(login),
+            // Or a start during an outage of the host would miss every mention.
+            _ => self.remembered_login().await,
+        }
+    }
+
+    async fn remembered_login(&self) -> Option<String> {
+        self.inlet.bookmark(&self.login_bookmark()).await.ok().flatten()
+    }
+
+    async fn remember_login(&self, login: &str) {
+        if self.remembered_login().await.as_deref() != Some(login)
+            && let Err(error) = self.inlet.set_bookmark(&self.login_bookmark(), login).await
+        {
+            tracing::warn!("cannot remember Tomte's login: {error:#}");
+        }
+    }
+
+    fn login_bookmark(&self) -> String {
+        format!("login:{}", self.site)
     }
 
     /// A webhook's `author_association` is no permission, so the host is asked.

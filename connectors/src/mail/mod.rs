@@ -138,20 +138,25 @@ impl Mail {
         message: &Message<'_>,
         compose: impl FnOnce(&str) -> Result<lettre::Message>,
     ) -> Result<String, NotSent> {
-        if message.again {
+        let id = format!("{}@{}", message.id, self.address.domain());
+        let later = |why: anyhow::Error| NotSent::Later(format!("{why:#}"));
+        if message.again && threads::is_own(&self.inlet, &id).await.map_err(later)? {
             return Err(NotSent::Unknown("an earlier try may have arrived, so it is not sent again".into()));
         }
         let server = self
             .smtp
             .as_ref()
             .ok_or_else(|| NotSent::Refused("replies need [mail.smtp] in the configuration".into()))?;
-        let id = format!("{}@{}", message.id, self.address.domain());
         let mail = compose(&id).map_err(|why| NotSent::Refused(format!("{why:#}")))?;
-        // First, because the answer to it may come before the server's.
-        threads::remember_own(&self.inlet, &id, &message.answers.thread)
-            .await
-            .map_err(|why| NotSent::Later(format!("{why:#}")))?;
-        smtp::send(server, &self.address, &mail).await?;
-        Ok(format!("<{id}>"))
+        // Before the text, because the answer to it may come before the server's. And no sooner, because
+        // a try that was cut off without this mark can be made again.
+        let thread = &message.answers.thread;
+        let mark = async { threads::remember_own(&self.inlet, &id, thread).await.map_err(later) };
+        let sent = smtp::send(server, &self.address, &mail, mark).await;
+        if matches!(sent, Err(NotSent::Later(_))) {
+            // If the mark stays, the worst is that the mail counts as unknown.
+            threads::disown(&self.inlet, &id, thread).await.ok();
+        }
+        sent.map(|()| format!("<{id}>"))
     }
 }

@@ -20,7 +20,13 @@ const EXCHANGE: Duration = Duration::from_secs(60);
 /// Servers scan a mail before they answer, and giving up leaves its fate unknown.
 const ACCEPTANCE: Duration = Duration::from_secs(300);
 
-pub async fn send(server: &Server, from: &Address, mail: &Message) -> Result<(), NotSent> {
+/// `before_text` is the last thing to happen while the mail can still be held back.
+pub async fn send(
+    server: &Server,
+    from: &Address,
+    mail: &Message,
+    before_text: impl Future<Output = Result<(), NotSent>>,
+) -> Result<(), NotSent> {
     // Even a refused login is worth another try: someone may mend it.
     let mut connection =
         within(EXCHANGE, log_in(server, from)).await.map_err(|why| NotSent::Later(format!("{why:#}")))?;
@@ -32,6 +38,7 @@ pub async fn send(server: &Server, from: &Address, mail: &Message) -> Result<(),
         Ok(connection.command(Data).await?)
     };
     within(EXCHANGE, announce).await.map_err(|why| not_sent(&why, NotSent::Later))?;
+    before_text.await?;
     within(ACCEPTANCE, async { Ok(connection.message(&mail.formatted()).await?) }).await.map_err(|why| {
         not_sent(&why, |why| NotSent::Unknown(format!("the server may have taken it: {why}")))
     })?;

@@ -41,6 +41,15 @@ pub async fn remember_own(inlet: &Inlet, message_id: &str, thread: &str) -> Resu
     inlet.set_bookmark(&bookmark(MEMBERS, message_id), &format!("{OWN}{thread}")).await
 }
 
+pub async fn is_own(inlet: &Inlet, message_id: &str) -> Result<bool> {
+    Ok(inlet.bookmark(&bookmark(MEMBERS, message_id)).await?.is_some_and(|known| known.starts_with(OWN)))
+}
+
+/// The server has not taken it after all.
+pub async fn disown(inlet: &Inlet, message_id: &str, thread: &str) -> Result<()> {
+    inlet.set_bookmark(&bookmark(MEMBERS, message_id), thread).await
+}
+
 fn bookmark(circle: &str, message_id: &str) -> String {
     format!("thread:{}", key(circle, message_id))
 }
