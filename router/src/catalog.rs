@@ -15,8 +15,9 @@ use store::{Claim, Db, Store};
 use self::vectors::Vectors;
 use crate::trace;
 
-/// The most that the model chooses among.
+/// The most that search ranks for the model.
 pub const MOST_CANDIDATES: usize = 10;
+const MOST_BY_RARE_WORDS: usize = 2;
 const MOST_MESSAGES: usize = 10;
 const LONGEST_SEARCHED: usize = 4000;
 const LONGEST_READ: usize = 40_000;
@@ -147,6 +148,16 @@ impl Catalog {
         ranked.filter(|id| seen.insert(*id)).take(MOST_CANDIDATES).collect()
     }
 
+    /// The candidates, and a few more that share a rare word with the report. Where dozens of reports follow one
+    /// template, its words and their age can outweigh the one name that tells them apart.
+    pub(crate) fn offered<'a>(&self, report: &Clues, among: &[&'a str], favoured: &[&str]) -> Vec<&'a str> {
+        let likeliest = self.candidates(report, among, favoured);
+        let rare = self.index.by_rare_words(&report.text).into_iter();
+        let rare = rare.filter_map(|id| among.iter().copied().find(|known| known == id));
+        let more: Vec<_> = rare.filter(|id| !likeliest.contains(id)).take(MOST_BY_RARE_WORDS).collect();
+        [likeliest, more].concat()
+    }
+
     /// So that it is read again, with what has been added to it.
     pub(crate) fn forget(&mut self, id: &str) {
         self.index.remove(&id.to_owned());
@@ -201,4 +212,26 @@ async fn clues_of(db: &mut Db, task: &Task, only_repo: Option<&str>) -> Result<C
     }
     clues.issues.extend(task.result.iter().flat_map(|link| links::mentioned(link, None)));
     Ok(clues)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_task_with_the_same_rare_name_is_offered_among_many_from_one_template() {
+        let clues = |text: String| Clues::of([&Event { text, ..Event::default() }], None);
+        let (mut catalog, ids) = (Catalog::default(), Vec::from_iter((10..110).map(|n| n.to_string())));
+        for (age, id) in ids.iter().enumerate() {
+            let text = match age {
+                99 => "I see that basket.mean gives 1".to_owned(),
+                _ if age % 5 == 0 => format!("Odd result\n\nFor me module{id}.mean rounds down."),
+                _ => format!("I see that module{id}.mean gives 1"),
+            };
+            catalog.add(id, clues(text));
+        }
+        let among: Vec<_> = ids.iter().map(String::as_str).collect();
+        let report = clues("Odd result\n\nFor me basket.mean rounds down.".to_owned());
+        assert_eq!(catalog.offered(&report, &among, &[])[MOST_CANDIDATES..], ["109"]);
+    }
 }

@@ -227,7 +227,7 @@ impl Situation<'_> {
             same_thread: in_thread.contains(&id),
             same_place: same_place(id),
         };
-        let rows = self.catalog.candidates(self.clues, &among, &favoured).into_iter().map(row).collect();
+        let rows = self.catalog.offered(self.clues, &among, &favoured).into_iter().map(row).collect();
         Options { errand: self.errand.clone(), repos: self.repos(), rows, open: Vec::new() }
     }
 

@@ -101,7 +101,6 @@ impl Report {
         let words = match self.kind {
             Kind::Chatter => format!("Shall we have lunch at {matter} today?"),
             Kind::Bug => format!("I see that {matter}.mean([1, 2]) gives 1 instead of 1.5."),
-            // In other words, search could rank dozens of other bugs' duplicates above its own bug.
             Kind::Duplicate => format!("I too see that {matter}.mean([1, 2]) gives 1 instead of 1.5."),
             Kind::FalseAlarm => format!("I think that {matter}.double(21) gave me 43 once."),
             Kind::Fix => format!("Please fix {matter}.mean, which rounds down."),

@@ -71,6 +71,16 @@ impl Keywords {
         scores
     }
 
+    /// A slot for each telling word of the query that at most `most_holders` documents hold.
+    pub fn rare_holders(&self, query: &Text, most_holders: usize) -> impl Iterator<Item = usize> {
+        let telling = counts(query).into_keys().filter(|word| words::is_telling(word));
+        let postings = telling.filter_map(|word| self.postings.get(word.as_str()));
+        postings
+            .filter(move |holders| holders.len() <= most_holders)
+            .flatten()
+            .map(|&(slot, _)| slot as usize)
+    }
+
     /// What one word scores, if this many documents hold it.
     pub fn rarity(&self, holders: usize) -> f32 {
         ((self.count as f32 + 1.0) / (holders as f32 + 0.5)).ln()

@@ -27,6 +27,7 @@ const FROM_AFTER: [f32; 2] = [0.25, 0.15];
 const FROM_QUESTION: f32 = 0.6;
 /// Stands in for a missing neighbour, so that a note on its own can compete with a conversation.
 const USUAL_LIKENESS: f32 = 0.4;
+const MOST_HOLDERS_OF_RARE: usize = 2;
 const FOR_AUTHOR: f32 = 1.0;
 const FOR_DATE: f32 = 2.5;
 /// For the logarithm of a message's length, since "Thanks, Ana!" answers nothing.
@@ -97,6 +98,18 @@ impl<K: Clone + Ord + Hash> Index<K> {
         allowed: impl Fn(&K) -> bool,
     ) -> Vec<&K> {
         self.search_with_odds(query, vector, most, |key| allowed(key).then_some(0.0))
+    }
+
+    /// The documents that share a word with the query which hardly any other has. Those with the most come first.
+    pub fn by_rare_words(&self, query: &Text) -> Vec<&K> {
+        let mut shared: HashMap<&K, usize> = HashMap::new();
+        let slots = self.documents.keywords.rare_holders(query, MOST_HOLDERS_OF_RARE);
+        for key in slots.filter_map(|slot| self.keys[slot].as_ref()) {
+            *shared.entry(key).or_default() += 1;
+        }
+        let mut keys: Vec<&K> = shared.keys().copied().collect();
+        keys.sort_unstable_by_key(|key| (std::cmp::Reverse(shared[key]), *key));
+        keys
     }
 
     /// `odds` allows a document, and says what is added to its score, in standard deviations.
