@@ -14,7 +14,8 @@ pub async fn open_bus(config: &Config) -> Result<(Bus, Option<bus::Server>)> {
             (Bus::connect(&server.url, Some(&server.token)).await?.with_reach(Reach::Private), Some(server))
         }
     };
-    if !config.roles.is_only_runner() {
+    // Of nodes that make the queues at the same moment, NATS may leave one unanswered.
+    if !config.roles.is_only_runner() && bus.ensure_queues().await.is_err() {
         bus.ensure_queues().await?;
     }
     Ok((bus.with_runner(&runners::name(config)?), server))
