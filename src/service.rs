@@ -314,7 +314,6 @@ impl Parts<'_> {
             repos: config.repos.iter().map(|repo| repo.name.clone()).collect(),
             window: config.listening.window,
             memories,
-            plans_dir: config.plans_dir.clone(),
             editing: Default::default(),
             shutdown: self.node.draining.clone(),
         }

@@ -49,7 +49,6 @@ pub struct Dashboard {
     pub access: Arc<Access>,
     pub policies: policies::Current,
     pub policies_dir: Option<PathBuf>,
-    pub plans_dir: Option<PathBuf>,
     pub memories: recall::memory::Memories,
     pub repos: Vec<String>,
     /// How long overheard messages gather.
